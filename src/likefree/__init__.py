@@ -1,0 +1,49 @@
+"""Approximate Bayesian computation: from a simulator and data to a posterior you can check."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use: the command line's help and worker processes need few of them.
+_HOMES = {
+    "InputError": "errors",
+    "Interrupted": "errors",
+    "LikefreeWarning": "errors",
+    "SimulationError": "errors",
+    "StoreError": "errors",
+    "Prior": "prior.joint",
+    "Model": "model",
+    "external": "running.external",
+    "discrepancy": "distances.discrepancies",
+    "Posterior": "results.posterior",
+    "Table": "results.table",
+    "load": "results.saving",
+    "simulate": "samplers.tabulation",
+    "rejection": "samplers.rejection",
+    "smc": "samplers.smc",
+    "mcmc": "samplers.mcmc",
+    "infer": "samplers.infer",
+    "exact": "samplers.exact",
+    "minimum_entropy": "analysis.entropy",
+    "integrated_likelihood": "analysis.likelihood",
+    "calibrate": "analysis.calibration",
+    "sensitivity": "analysis.sensitivity",
+    "check": "analysis.checking",
+    "choose": "analysis.choice",
+}
+_MODULES = ("models", "plots", "stats", "summaries")
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,49 @@
+"""Array types and checks that every layer shares."""
+
+import numbers
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from likefree.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+
+
+def finite_array(values: Any, what: str) -> Array:
+    """`values` as floats, or an error that names the first position that is not a number."""
+    try:
+        array = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a rectangular array of numbers ({error})") from None
+    if array.size == 0:
+        raise InputError(f"{what} is empty")
+    bad = ~np.isfinite(array)
+    if bad.any():
+        where = tuple(int(i) for i in np.argwhere(np.atleast_1d(bad))[0])
+        position = where[0] if len(where) == 1 else where
+        raise InputError(f"{what} has {np.atleast_1d(array)[where]} at position {position}")
+    return np.asarray(array)
+
+
+def whole_number(value: Any, what: str, least: int = 1) -> int:
+    """A count; 1e5 is as good as 100_000."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and np.isfinite(value) and value == int(value) and value >= least):
+        raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def require_memory(size: float, what: str) -> None:
+    """Refuse, before it starts, a job that needs `size` bytes and cannot have them."""
+    if size < 2**28:
+        return
+    import psutil
+
+    available = psutil.virtual_memory().available
+    if size > available:
+        raise InputError(
+            f"{what} needs {size / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is free"
+        )

@@ -1,0 +1,31 @@
+"""Everything that likefree raises or warns."""
+
+from typing import Any
+
+
+class InputError(ValueError):
+    """An argument or a file cannot be used. The message says why, in one sentence."""
+
+
+class StoreError(InputError):
+    """A store cannot be read or written, or belongs to another run."""
+
+
+class SimulationError(RuntimeError):
+    """The simulator failed in a way that ends the run. `parameters` holds the values it got."""
+
+    def __init__(self, message: str, parameters: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.parameters = parameters or {}
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended a run. `posterior` is the best result so far, or None."""
+
+    def __init__(self, posterior: Any = None) -> None:
+        super().__init__("the run was interrupted; its result so far is in .posterior")
+        self.posterior = posterior
+
+
+class LikefreeWarning(UserWarning):
+    """A result needs care. The same text is kept in the result's `warnings`."""

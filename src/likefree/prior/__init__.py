@@ -1,0 +1,1 @@
+"""Priors: their draws, and their map to independent standard normals."""

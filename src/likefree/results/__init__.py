@@ -1,0 +1,1 @@
+"""What samplers return, and how it is adjusted, shown and saved."""

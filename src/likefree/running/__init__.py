@@ -1,0 +1,1 @@
+"""The one runner: seeds, blocks, workers, the budget, failures, progress and the store."""

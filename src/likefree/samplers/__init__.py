@@ -1,0 +1,1 @@
+"""Methods that choose which parameters to simulate and turn the outcome into a posterior."""

@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+# Tests run in parallel already; a thread pool in each would fight for the same cores.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of other people's data, which the repository may not hold."""
+    folder = os.environ.get("LIKEFREE_DATA")
+    if not folder:
+        pytest.skip("LIKEFREE_DATA does not name the folder of reference data")
+    return Path(folder)
