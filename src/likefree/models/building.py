@@ -1,0 +1,59 @@
+"""What every built-in model does with its arguments."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array, finite_array
+from likefree.errors import InputError
+
+
+def varying_values(model: str, data: Any, least: int) -> Array:
+    """`data` as one column of at least `least` finite values that are not all the same."""
+    values = finite_array(data, "the data")
+    if values.size not in values.shape and values.ndim:
+        raise InputError(f"{model} needs one column of values, not data of shape {values.shape}")
+    if values.size < least:
+        raise InputError(f"{model} needs at least {least} values, and the data have {values.size}")
+    if values.min() == values.max():
+        raise InputError(f"{model} needs data that vary, and every value is {values.min():g}")
+    return values.ravel()
+
+
+def merge_priors(
+    model: str,
+    defaults: Mapping[str, Any],
+    priors: Mapping[str, Any],
+    limits: Mapping[str, tuple[float, float]] | None = None,
+) -> dict[str, Any]:
+    """The user's `priors` over the model's `defaults`, in the order of the defaults.
+
+    `limits` gives the closed range in which a parameter has a meaning. A fixed value or a prior
+    that reaches outside it is refused.
+    """
+    for name in priors:
+        if name not in defaults:
+            raise InputError(
+                f"{model} has no parameter {name!r}: its parameters are {', '.join(defaults)}"
+            )
+    merged = {**defaults, **priors}
+    for name, (lowest, highest) in (limits or {}).items():
+        reach = _reach(merged[name])
+        if reach.size and not lowest <= reach.min() <= reach.max() <= highest:
+            given = " to ".join(f"{end:g}" for end in np.unique([reach.min(), reach.max()]))
+            raise InputError(
+                f"{name} of {model} must lie between {lowest:g} and {highest:g}, "
+                f"but it was given {given}"
+            )
+    return merged
+
+
+def _reach(prior: Any) -> Array:
+    """The extreme values that a prior can take, or none if they depend on other parameters."""
+    if hasattr(prior, "support"):
+        return np.concatenate([np.ravel(end) for end in prior.support()])
+    if isinstance(prior, numbers.Real | list | tuple | np.ndarray):
+        return finite_array(prior, "a fixed parameter")
+    return np.empty(0)
