@@ -1,0 +1,56 @@
+"""What a density is taken with respect to: length or area, or a prior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.density.grid import Grid, mesh
+
+
+class Measure(Protocol):
+    def marginal(self, coordinate: int, edges: Array) -> Array:
+        """The mass between consecutive edges of one coordinate, up to a constant."""
+
+    def cells(self, grid: Grid) -> tuple[Array, Array]:
+        """The mass in each cell, and the variance with which that is known."""
+
+
+@dataclass(frozen=True)
+class Exact:
+    """The product over coordinates of `between(lower, upper)`, times a smooth `tilt(points)`."""
+
+    between: Callable[[Array, Array], Array] = lambda lower, upper: upper - lower
+    tilt: Callable[[Array], Array] | None = None
+
+    def marginal(self, coordinate: int, edges: Array) -> Array:
+        return self.between(edges[:-1], edges[1:])
+
+    def cells(self, grid: Grid) -> tuple[Array, Array]:
+        corners = grid.frame.inverse(mesh([axis.edges for axis in grid.axes]))
+        if len(grid.axes) == 1:
+            mass = self.marginal(0, corners[:, 0])
+        else:  # A sheared cell is a trapezium.
+            sides = self.between(corners[:, :-1, 1], corners[:, 1:, 1])
+            mass = self.marginal(0, corners[:, 0, 0])[:, None] * (sides[1:] + sides[:-1]) / 2
+        if self.tilt is not None:
+            mass = mass * self.tilt(grid.nodes)
+        return mass, np.zeros(grid.shape)
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """Weighted points, of which every `redundancy` are worth one independent draw."""
+
+    points: Array
+    weights: Array
+    redundancy: float = 1.0
+
+    def marginal(self, coordinate: int, edges: Array) -> Array:
+        return np.histogram(self.points[:, coordinate], edges, weights=self.weights)[0]
+
+    def cells(self, grid: Grid) -> tuple[Array, Array]:
+        mass, squares = grid.totals(self.points, self.weights, self.weights**2)
+        return mass, self.redundancy * squares
