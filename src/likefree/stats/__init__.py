@@ -9,6 +9,14 @@ _HOMES = {
     "rosenblatt": "rosenblatt_distribution",
     "gandk": "gandk_distribution",
     "gandk_quantile": "gandk_distribution",
+    "fgn": "long_memory_gaussian",
+    "fgn_autocovariance": "long_memory_gaussian",
+    "arfima": "long_memory_gaussian",
+    "rosenblatt_sum": "long_memory_rosenblatt",
+    "rosenblatt_sum_variance": "long_memory_rosenblatt",
+    "rosenblatt_sum_cumulants": "long_memory_rosenblatt",
+    "rosenblatt_noise": "long_memory_rosenblatt",
+    "rosenblatt_process": "long_memory_rosenblatt",
 }
 
 __all__ = list(_HOMES)
