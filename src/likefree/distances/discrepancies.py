@@ -1,0 +1,133 @@
+"""Whole-sample discrepancies: distances between the empirical laws of independent samples."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array, finite_array, require_memory, whole_number
+from likefree.distances import counting, geometric
+from likefree.distances.sample_base import Discrepancy
+from likefree.errors import InputError
+
+_KINDS: dict[str, type[Discrepancy]] = {
+    "ks": counting.KolmogorovSmirnov,
+    "cvm": counting.CramerVonMises,
+    "kl": counting.KullbackLeibler,
+    "hellinger": counting.Hellinger,
+    "wasserstein": geometric.Wasserstein,
+    "energy": geometric.Energy,
+    "mmd": geometric.MaximumMeanDiscrepancy,
+}
+NAMES: tuple[str, ...] = tuple(_KINDS)
+
+
+def discrepancy(x: Any, y: Any, name: str) -> float:
+    """How far the sample `y` is from the sample `x`, which takes the part of the observed one.
+
+    `name` is "ks", "cvm", "kl" or "hellinger" for samples of shape (n,), or "wasserstein",
+    "energy" or "mmd", which also take (n, d). The sizes may differ. A bounded discrepancy goes on
+    growing past its bound for samples that do not overlap, so that it still ranks them.
+    """
+    return float(against(name, x)(finite_array(y, "the second sample")[np.newaxis])[0])
+
+
+def against(name: str, observed: Any) -> Discrepancy:
+    """The function from simulated samples (sims, m[, d]) to their distances from `observed`."""
+    kind = _kind(name)
+    sample = finite_array(observed, "the observed sample")
+    if sample.shape[1:] == (1,):
+        sample = sample[:, 0]
+    if sample.ndim == 0 or len(sample) < 2:
+        raise InputError(
+            f"{name!r} compares whole samples, so it needs at least 2 observations, and the data "
+            f"of shape {sample.shape} are 1: use a distance between summaries, such as 'scaled'"
+        )
+    if sample.ndim > 2:
+        raise InputError(f"{name!r} needs a sample of shape (n,) or (n, d), not {sample.shape}")
+    if sample.ndim == 2 and issubclass(kind, counting.CountingDiscrepancy):
+        raise InputError(
+            f"{name!r} compares samples of single numbers, and the data have shape "
+            f"{sample.shape}: use 'wasserstein', 'energy' or 'mmd'"
+        )
+    return kind(sample)
+
+
+def prepare(name: str, samples: Array) -> "Prepared":
+    """Make a table's finite samples (sims, m[, d]) ready for many observed samples."""
+    _kind(name)
+    return Prepared(name, np.asarray(samples))
+
+
+def _kind(name: str) -> type[Discrepancy]:
+    if name not in NAMES:
+        raise InputError(f"the discrepancy must be one of {', '.join(NAMES)}, not {name!r}")
+    return _KINDS[name]
+
+
+class Prepared:
+    """One discrepancy on one table. Its values are exactly those of `against`.
+
+    An index costs more than one pass over the table, so it is built at the second request.
+    """
+
+    def __init__(self, name: str, samples: Array) -> None:
+        self.name = name
+        self.samples = samples[..., 0] if samples.shape[2:] == (1,) else samples
+        self._used = False
+
+    def distances(self, observed: Any) -> Array:
+        """The distance of every row."""
+        return self._distances(against(self.name, observed))
+
+    def nearest(self, observed: Any, keep: int) -> tuple[Array, Array]:
+        """The indices and distances of the `keep` nearest rows, nearest first."""
+        measure = against(self.name, observed)
+        keep = whole_number(keep, "keep")
+        can_prune = self._used and 8 * keep < len(self.samples)
+        if can_prune and isinstance(measure, counting.CountingDiscrepancy):
+            rows, distances = self._contenders(measure, keep)
+        else:
+            rows, distances = np.arange(len(self.samples)), self._distances(measure)
+        if keep < len(rows):
+            inside = distances <= np.partition(distances, keep - 1)[keep - 1]
+            rows, distances = rows[inside], distances[inside]
+        order = np.lexsort((self._lots[rows], distances))[:keep]
+        return rows[order], distances[order]
+
+    def _distances(self, measure: Discrepancy) -> Array:
+        if self._used and measure.reads_sorted and self.samples.ndim == 2:
+            return measure(self._sorted, is_sorted=True)
+        distances = measure(self.samples)
+        self._used = True
+        return distances
+
+    def _contenders(self, measure: counting.CountingDiscrepancy, keep: int) -> tuple[Array, Array]:
+        """Measure rows in the order of their lower bounds, until no other can be among the best."""
+        bounds = measure.lower_bounds(self._grid) * (1 - 1e-9)
+        rows = np.argpartition(bounds, keep - 1)[:keep]
+        distances = measure(self.samples[rows])
+        bounds[rows] = np.inf
+        waiting = np.flatnonzero(bounds <= distances.max())
+        waiting = waiting[np.argsort(bounds[waiting])]
+        most = max(keep, 2**22 // self.samples.shape[1])
+        while waiting.size:
+            batch, waiting = np.split(waiting, [min(len(rows), most)])
+            rows = np.concatenate([rows, batch])
+            distances = np.concatenate([distances, measure(self.samples[batch])])
+            waiting = waiting[bounds[waiting] <= np.partition(distances, keep - 1)[keep - 1]]
+        return rows, distances
+
+    @cached_property
+    def _grid(self) -> counting.CountGrid:
+        return counting.CountGrid(self.samples)
+
+    @cached_property
+    def _sorted(self) -> Array:
+        require_memory(self.samples.nbytes, "a sorted copy of the table")
+        return np.sort(self.samples)
+
+    @cached_property
+    def _lots(self) -> Array:
+        """A fixed lottery that settles ties, since a table may be ordered by its parameters."""
+        return np.random.default_rng(0).permutation(len(self.samples))
