@@ -1,8 +1,8 @@
 """The one density estimator, for plots and for likelihoods.
 
 The draws are binned, and the logarithm of their density is a penalised cubic spline. It is fitted
-in a coordinate chosen to make it nearly a parabola (`warps`), with knots that follow the draws
-(`grid`) and a smoothness that the draws decide (`smoothing`). Each cell's count is compared with
+in coordinates chosen to make it nearly a parabola (`warps`), with knots that follow the draws
+(`layout`) and a smoothness that the draws decide (`smoothing`). Each cell's count is compared with
 that cell's own size (`measures`), so nothing leaks over a bound. With a prior's mass as the size,
 the same fit is a likelihood (`ratio`).
 """
@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from likefree.arrays import Array, finite_array
+from likefree.density.layout import lay_out
 from likefree.density.measures import Exact
-from likefree.density.ratio import Ratio, Sample
+from likefree.density.ratio import Ratio
+from likefree.density.sample import Sample
 from likefree.errors import InputError
 
 __all__ = ["Density", "density"]
@@ -23,7 +25,8 @@ class Density:
     """An estimated density: call it on values, or on x and y, which broadcast together."""
 
     def __init__(self, sample: Sample) -> None:
-        self.ratio = ratio = Ratio(sample, Exact(), [None] * len(sample.bounds))
+        layout = lay_out(sample, Exact(), [None] * len(sample.bounds), rivals=3)
+        self.ratio = ratio = Ratio(sample, Exact(), layout)
         cells = ratio.fitted & (ratio.mass > 0)
         masses = np.exp(ratio.table[cells] + np.log(ratio.mass[cells]))
         self._table = ratio.table - np.log(masses.sum())

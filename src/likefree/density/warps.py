@@ -9,6 +9,9 @@ from scipy import special
 
 from likefree.arrays import Array
 
+# What a further term must save in chi-squared.
+_PRICE = 5
+
 
 class Warp(Protocol):
     def forward(self, x: Array) -> Array: ...
@@ -73,47 +76,63 @@ class Logit:
         return self.lower + (self.upper - self.lower) * special.expit(t)
 
 
-def candidates(quantiles: Array, bounds: tuple[float, float]) -> Iterator[Warp]:
+def _least_shift(quantiles: Array, bound: float) -> float:
+    """Keeps a logarithm finite at the bound, and is too small to matter where there are draws."""
+    return max(np.abs(quantiles - bound).min() / 30, 64 * np.spacing(abs(bound)), 1e-290)
+
+
+def roomiest(quantiles: Array, bounds: Array) -> Warp:
+    """A warp that is logarithmic at each bound and in each tail."""
+    lower, upper = bounds
+    low, centre, high = np.quantile(quantiles, [0.3, 0.5, 0.7])
+    # A bound that is very far away does not matter, and would cost precision.
+    near = np.abs(bounds - centre) < 1e6 * (high - low)
+    if near.all():
+        return Logit(lower - _least_shift(quantiles, lower), upper + _least_shift(quantiles, upper))
+    for bound, direction in zip(bounds[near], np.array([1, -1])[near], strict=True):
+        return BoxCox(bound, direction, _least_shift(quantiles, bound), abs(centre - bound), 0)
+    return Arcsinh(centre, high - low)
+
+
+def candidates(quantiles: Array, bounds: Array) -> Iterator[Warp]:
     """Warps that suit a sample with these distinct, sorted quantiles; the plainest comes first."""
     marks = np.quantile(quantiles, [0, 0.3, 0.5, 0.7, 1])
     centre, scale = marks[2], marks[3] - marks[1]
     yield Linear(centre, scale)
-    for factor in (0.1, 0.5, 2):
-        yield from (Arcsinh(mark, factor * scale) for mark in marks[::2])
-    shifts = []
+    yield roomiest(quantiles, bounds)
+    yield from (Arcsinh(centre, factor * scale) for factor in (0.1, 0.4, 2))
     for bound, direction in zip(bounds, (1, -1), strict=True):
-        if np.isfinite(bound):
-            distances = np.sort(direction * (marks - bound))
-            least = max(distances[0] / 100, 4 * np.spacing(abs(bound)), 1e-290)
-            shifts.append(least)
-            for shift in (least, *distances[1:], 5 * distances[-1]):
-                for power in (0, 0.5, -1):
-                    yield BoxCox(bound, direction, shift, distances[2] + shift, power)
-    if len(shifts) == 2:
-        yield Logit(bounds[0] - shifts[0], bounds[1] + shifts[1])
+        if not np.isfinite(bound):
+            yield from (Arcsinh(marks[::direction][0], factor * scale) for factor in (0.5, 2))
+            continue
+        distances = np.sort(direction * (marks - bound))
+        for shift in (_least_shift(quantiles, bound), *distances[1:], 5 * distances[-1]):
+            for power in (0, 0.5, -1):
+                yield BoxCox(bound, direction, shift, distances[2] + shift, power)
 
 
 def straightest(
-    edges: Array, middles: Array, counts: Array, mass: Array, bounds: tuple[float, float]
-) -> Warp:
-    """The warp in which log(counts / mass), over a few bins, is nearest to a parabola."""
+    edges: Array, middles: Array, counts: Array, mass: Array, bounds: Array
+) -> list[Warp]:
+    """Warps in which log(counts / mass), over a few bins, is a short polynomial; best first."""
     warps = list(candidates(edges, bounds))
-    usable = (counts > 0) & (mass > 0)
+    usable = (counts > 1) & (mass > 0)
     root = np.sqrt(counts[usable])
-    response = root * (np.log(counts[usable]) - np.log(mass[usable]))
+    response = root * (special.digamma(counts[usable]) - np.log(mass[usable]))
 
     def misfit(warp: Warp) -> float:
         t, knots = warp.forward(middles[usable]), warp.forward(edges)
         gaps = np.diff(knots)
         if not (np.isfinite(knots).all() and (gaps > 0).all()):
             return np.inf
-        design = root[:, None] * np.vander((t - knots[0]) / gaps.sum(), 3)
-        residuals = response - design @ np.linalg.lstsq(design, response)[0]
-        return float(residuals @ residuals)
+        powers = np.polynomial.legendre.legvander(2 * (t - knots[0]) / gaps.sum() - 1, degree)
+        explained = np.cumsum((response @ np.linalg.qr(root[:, None] * powers)[0]) ** 2)
+        return float(np.min(_PRICE * np.arange(degree + 1) - explained))
 
+    degree = int(np.clip(usable.sum() // 4, 2, 7))
     if usable.sum() < 5:
-        return warps[0]
+        return warps[:2]
     with np.errstate(all="ignore"):
         misfits = np.array([misfit(warp) for warp in warps])
-    misfits[0] -= 2  # Akaike's price of the parameter that the others have.
-    return warps[int(np.argmin(misfits))]
+    misfits[0] -= _PRICE  # The others have a parameter more.
+    return [warps[k] for k in np.argsort(misfits) if misfits[k] <= misfits.min() + 30]

@@ -1,0 +1,79 @@
+"""Where the cells and the knots go: close together where the draws are, wider apart elsewhere."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.density.grid import Axis, Frame, Grid
+from likefree.density.measures import Measure
+from likefree.density.sample import Sample, Spread
+from likefree.density.splines import Spline, graded_knots
+from likefree.density.warps import Linear, Warp, roomiest, straightest
+
+Layout = tuple[Grid, list[tuple[Spline, ...]]]
+"""Cells, and the rival bases to fit to them."""
+
+_UNBOUNDED = np.array([-np.inf, np.inf])
+
+
+def lay_out(
+    sample: Sample, measure: Measure, atoms: Sequence[Array | None], rivals: int = 1
+) -> Layout:
+    """For the density of `sample` with respect to `measure`, in up to `rivals` warps if a curve.
+
+    `atoms` gives, for each coordinate, the few values that it takes, or None if it is continuous.
+    """
+    if len(atoms) == 1 and atoms[0] is None:
+        return _curve(sample, measure, rivals)
+    warps = tuple(
+        _warps(sample, measure, k)[0] if values is None else Linear()
+        for k, values in enumerate(atoms)
+    )
+    frame = Frame(warps, sample.bounds)
+    coordinates = list(zip(sample.spreads, warps, sample.bounds, strict=True))
+    if all(values is None for values in atoms):
+        t = frame.forward(sample.points)
+        (first, both), (_, second) = np.cov(t.T, aweights=sample.weights, bias=True)
+        if 0.85**2 < both**2 / (first * second) < 1 - 1e-14:  # A ridge needs cells along it.
+            frame = Frame(warps, sample.bounds, both / first)
+            across = Spread(frame.forward(sample.points)[:, 1], sample.weights)
+            coordinates[1] = across, Linear(), _UNBOUNDED
+    axes, splines = [], []
+    for (spread, warp, bounds), values in zip(coordinates, atoms, strict=True):
+        if values is None:
+            span = warp.forward(spread.span(bounds))
+            knots = graded_knots(*spread.resolution(0.4, warp), span[1:3], most=22)
+            axes.append(Axis.between(knots, span, cells_per_knot=4))
+            splines.append(Spline.cubic(knots, axes[-1].nodes))
+        else:
+            axes.append(Axis.discrete(values))
+            splines.append(Spline.discrete(len(values)))
+    return Grid(frame, tuple(axes)), [tuple(splines)]
+
+
+def _curve(sample: Sample, measure: Measure, rivals: int) -> Layout:
+    """Bases in different warps can be compared only on the same cells, fine enough for all."""
+    (spread,), (bounds,) = sample.spreads, sample.bounds
+    span = spread.span(bounds, partial(measure.marginal, 0))
+    warps = _warps(sample, measure, 0)[:rivals]
+
+    def knots(warp: Warp) -> Array:
+        return graded_knots(*spread.resolution(0.35, warp), warp.forward(span[1:3]), most=90)
+
+    common = roomiest(spread.marks(0.1, least=3), bounds)
+    axis = Axis.between(knots(common), common.forward(span), cells_per_knot=10)
+    grid = Grid(Frame((common,), sample.bounds), (axis,))
+    return grid, [(Spline.cubic(knots(w), w.forward(grid.nodes[:, 0])),) for w in warps]
+
+
+def _warps(sample: Sample, measure: Measure, coordinate: int) -> list[Warp]:
+    spread = sample.spreads[coordinate]
+    edges = spread.marks(0.1, least=3)
+    weights = spread.weights * ((spread.values >= edges[0]) & (spread.values <= edges[-1]))
+    bins = (np.searchsorted(edges, spread.values) - 1).clip(0, len(edges) - 2)
+    counts = np.bincount(bins, weights, len(edges) - 1)
+    medians = np.interp(np.cumsum(counts) - counts / 2, np.cumsum(weights), spread.values)
+    mass = measure.marginal(coordinate, edges)
+    return straightest(edges, medians, counts, mass, sample.bounds[coordinate])
