@@ -119,7 +119,7 @@ def _miss(w: Array, target: Array, g: Array, k: Array, c: Array) -> tuple[Array,
 
 
 def _invert(x: Array, g: Array, k: Array, c: Array) -> Array:
-    """The normal score of x, by Newton's method on log |Q| against log |z|, which is near linear."""
+    """The normal score of x, by Newton's method on the nearly linear log |Q| against log |z|."""
     sign = np.sign(x)
     g = sign * g
     target = np.log(np.clip(abs(x), 1e-300, 1e300))

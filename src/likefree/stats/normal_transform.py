@@ -82,6 +82,7 @@ class NormalTransform(stats.rv_continuous):
             raise InputError(f"a fit needs data that vary, and every value is {data[0]:g}")
         centre = np.median(data)
         unit = stats.iqr(data) or np.ptp(data)
+        floc, fscale = options.get("floc"), options.get("fscale")
         for name, origin in (("loc", centre), ("floc", centre), ("scale", 0), ("fscale", 0)):
             if options.get(name) is not None:
                 options[name] = (options[name] - origin) / unit
@@ -89,7 +90,7 @@ class NormalTransform(stats.rv_continuous):
         *shapes, loc, scale = self._start(data, options)
         options = {"loc": loc, "scale": scale, "optimizer": _minimise} | options
         *shapes, loc, scale = super().fit(data, *start, *shapes[len(start) :], **options)
-        return (*shapes, centre + unit * loc, unit * scale)
+        return (*shapes, centre + unit * loc if floc is None else floc, fscale or unit * scale)
 
     def _start(self, data: Array, options: dict[str, Any]) -> Array:
         """The likeliest candidate, when each has the loc and scale that match the quartiles."""

@@ -50,7 +50,8 @@ class Rosenblatt(NormalTransform):
         varying = max((axis + 1 for axis, length in enumerate(D.shape) if length > 1), default=0)
         rows = size[: len(size) - D.ndim + varying] if varying else ()
         D = np.broadcast_to(D.reshape(D.shape[:varying]), rows).ravel()
-        return draw(random_state, D, prod(size[len(rows) :])).reshape(size)
+        scores = lookup.normal_scores(random_state.random((D.size, prod(size[len(rows) :]))))
+        return quantiles(scores, D).reshape(size)
 
     def _stats(self, D: Array, moments: str = "mv") -> tuple[Any, ...]:
         skewness = self.cumulant(3, D) if "s" in moments else None
@@ -157,14 +158,16 @@ class Rosenblatt(NormalTransform):
 rosenblatt = Rosenblatt(name="rosenblatt", shapes="D")
 
 
-def draw(rng: np.random.Generator, D: Array, n: int) -> Array:
-    """A row of n draws for each D."""
-    return quantiles(lookup.normal_scores(rng.random((D.size, n))), D)
-
-
 def quantiles(scores: Array, D: Array) -> Array:
-    """Turn each row of normal `scores` into quantiles for its own D, in place, for sampling."""
-    return lookup.look_up(_sampler_table(), (_SAMPLER_ROWS - 1) * table.place_of(D), scores)
+    """Turn each row of normal `scores` into quantiles for its own D, in place, for sampling.
+
+    A D outside the range gives NaN.
+    """
+    valid = rosenblatt._argcheck(D)
+    places = (_SAMPLER_ROWS - 1) * table.place_of(np.where(valid, D, 0))
+    lookup.look_up(_sampler_table(), places, scores)
+    scores[~valid] = np.nan
+    return scores
 
 
 @cache
