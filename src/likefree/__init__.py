@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from likefree.lazy import load_export
+
 __version__ = "0.1.0"
 
 # Names load on first use: the command line's help and worker processes need few of them.
@@ -40,9 +42,7 @@ __all__ = [*_HOMES, *_MODULES]
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return load_export(__name__, _HOMES, name)
 
 
 def __dir__() -> list[str]:

@@ -1,0 +1,92 @@
+"""Data sets as users give them: an array, a tuple or dict of arrays, or any object."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from likefree.arrays import Array, finite_array
+
+# The shape of each numeric array in a data set, without axes of length one.
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+def normal_form(data: Any) -> Any:
+    """Lists and pandas objects become arrays; a sequence of unlike arrays becomes a tuple."""
+    if isinstance(data, np.ndarray):
+        return data
+    if isinstance(data, Mapping):
+        return {key: normal_form(data[key]) for key in sorted(data, key=str)}
+    if isinstance(data, tuple) and not all(isinstance(item, Number | np.bool_) for item in data):
+        return tuple(map(normal_form, data))
+    if isinstance(data, Number | np.generic | list | tuple | range) or hasattr(data, "__array__"):
+        try:
+            return np.asarray(data)
+        except ValueError:
+            return tuple(map(normal_form, data))
+    return data
+
+
+def arrays_in(data: Any) -> list[Array]:
+    """The numeric arrays of a data set, in a fixed order."""
+    data = normal_form(data)
+    if isinstance(data, np.ndarray):
+        return [data] if data.dtype.kind in "fiub" else []
+    parts = data.values() if isinstance(data, dict) else data if isinstance(data, tuple) else ()
+    return [array for part in parts for array in arrays_in(part)]
+
+
+def map_arrays(function: Callable[[Array], Any], data: Any) -> Any:
+    """A data set of the same structure, from one in normal form."""
+    if isinstance(data, dict):
+        return {key: map_arrays(function, part) for key, part in data.items()}
+    if isinstance(data, tuple):
+        return tuple(map_arrays(function, part) for part in data)
+    return function(data) if isinstance(data, np.ndarray) else data
+
+
+def squeezed(shapes: Shapes) -> Shapes:
+    """A tuple of equal arrays counts as their stack, since users write either."""
+    if len(shapes) > 1 and len(set(shapes)) == 1:
+        shapes = ((len(shapes), *shapes[0]),)
+    return tuple(tuple(length for length in shape if length != 1) for shape in shapes)
+
+
+def shapes_of(data: Any) -> Shapes:
+    return squeezed(tuple(array.shape for array in arrays_in(data)))
+
+
+def size_of(shapes: Shapes) -> int:
+    return sum(map(math.prod, shapes))
+
+
+def describe_shapes(shapes: Shapes) -> str:
+    return " and ".join(map(str, shapes)) or "no numbers"
+
+
+def check_observed(data: Any) -> None:
+    """Refuse data that are empty or have a gap, naming its position."""
+
+    def check(array: Array) -> None:
+        has_gaps = array.dtype == object and any(item is None for item in array.flat)
+        if array.dtype.kind in "fiub" or has_gaps:
+            finite_array(array, "the observed data")
+
+    if data is None or (isinstance(data, tuple | dict) and not data):
+        finite_array([], "the observed data")
+    map_arrays(check, normal_form(data))
+
+
+def unflatten(rows: Array, example: Any) -> Any:
+    """Data sets with the structure and types of `example`, stacked, from their flat rows."""
+    start = 0
+
+    def take(array: Array) -> Array:
+        nonlocal start
+        columns = rows[:, start : (start := start + array.size)].reshape(len(rows), *array.shape)
+        whole = array.dtype.kind != "f" and bool((columns == np.round(columns)).all())
+        return columns.astype(array.dtype if whole else float, copy=False)
+
+    return map_arrays(take, normal_form(example))

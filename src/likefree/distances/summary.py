@@ -1,0 +1,103 @@
+"""Distances between summaries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.errors import InputError
+
+NAMES = ("scaled", "euclidean", "manhattan", "mahalanobis")
+
+_MOST_ROWS_FOR_SCALES = 200_000
+_NUMBERS_IN_CACHE = 2**16
+
+
+def robust_scales(summaries: Array, target: Array) -> Array:
+    """Each column's median absolute deviation, or the next best thing where that is zero."""
+    columns = summaries[:: len(summaries) // _MOST_ROWS_FOR_SCALES + 1].T.copy()
+    centres = _medians(columns)
+    deviations = np.abs(columns - centres[:, None], out=columns)
+    scales = _medians(deviations)
+    # Counts are often mostly zero; a column may even be constant, at or away from the target.
+    for fallback in (deviations.mean(axis=1), np.abs(target - centres), 1.0):
+        scales = np.where(scales > 0, scales, fallback)
+    return scales
+
+
+def _medians(rows: Array) -> Array:
+    """Reorders `rows`. One partition point is vectorised, and np.median asks for several."""
+    half = rows.shape[1] // 2
+    rows.partition(half, axis=1)
+    below = rows[:, half] if rows.shape[1] % 2 else rows[:, :half].max(axis=1)
+    return np.asarray(below / 2 + rows[:, half] / 2)
+
+
+@dataclass(frozen=True)
+class Norm:
+    """‖(summaries − target) / scales · rotation‖, in the 1-norm or the 2-norm."""
+
+    target: Array
+    scales: Array
+    rotation: Array | None = None
+    order: int = 2
+
+    def __call__(self, summaries: Array) -> Array:
+        distances = np.empty(len(summaries))
+        step = _NUMBERS_IN_CACHE // len(self.target) + 1
+        for start in range(0, len(summaries), step):
+            # Transposed, so that NumPy's inner loops run along the long axis.
+            gaps = np.subtract(summaries[start : start + step].T, self.target[:, None], order="C")
+            gaps *= 1 / self.scales[:, None]
+            if self.rotation is not None:
+                gaps = self.rotation.T @ gaps
+            out = distances[start : start + step]
+            if self.order == 1 or len(gaps) == 1:
+                np.abs(gaps, out=gaps).sum(axis=0, out=out)
+            else:
+                np.sqrt(np.einsum("ij,ij->j", gaps, gaps, out=out), out=out)
+        return distances
+
+    @property
+    def log_unit(self) -> float:
+        """The mean logarithm of the length that counts as 1, over all directions."""
+        stretch = 1 if self.rotation is None else np.linalg.norm(self.rotation, axis=0)
+        return float(np.log(self.scales).mean() - np.log(stretch).mean())
+
+
+def fit_norm(name: str, summaries: Array, target: Array) -> Norm:
+    """The named distance to `target`, with any scales taken from `summaries`."""
+    if name in ("euclidean", "manhattan"):
+        return Norm(target, np.ones(len(target)), order=1 if name == "manhattan" else 2)
+    scales = robust_scales(summaries, target)
+    if name == "scaled":
+        return Norm(target, scales)
+    if len(summaries) <= len(target):
+        raise InputError(
+            f"the Mahalanobis distance of {len(target)} summaries needs more than "
+            f"{len(summaries)} simulations at a time"
+        )
+    spreads = (summaries / scales).std(axis=0)
+    scales = scales * np.where(spreads > 0, spreads, 1)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(summaries / scales, rowvar=False)))
+    # A summary that others determine adds no direction.
+    kept = variances > 1e-10 * variances.max()
+    return Norm(target, scales, axes[:, kept] / np.sqrt(variances[kept]) if kept.any() else None)
+
+
+def row_by_row(
+    function: Callable[[Array, Array], Any], target: Array, shape: tuple[int, ...]
+) -> Callable[[Array], Array]:
+    """A user's `function(simulated, observed)`. A NaN from it counts as infinitely far."""
+    observed = target.reshape(shape)
+
+    def distances(summaries: Array) -> Array:
+        rows = summaries.reshape(len(summaries), *shape).copy()
+        values = np.array([function(row, observed) for row in rows], dtype=float)
+        if values.size != len(summaries):
+            raise InputError(f"the distance must return one number, not shape {values.shape[1:]}")
+        return np.where(np.isnan(values), np.inf, values).ravel()
+
+    return distances

@@ -1,0 +1,142 @@
+"""A model: a simulator, a prior and a summary."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from likefree.arrays import Array, finite_array
+from likefree.data import (
+    Shapes,
+    arrays_in,
+    check_observed,
+    describe_shapes,
+    map_arrays,
+    normal_form,
+    shapes_of,
+    squeezed,
+)
+from likefree.errors import InputError
+from likefree.prior.joint import Prior
+
+Function = Callable[..., Any]
+
+
+class Model:
+    """A simulator with a prior on its parameters.
+
+    Args:
+        simulator: `simulator(rng, **parameters)` returns one data set.
+        prior: A `Prior`, or the mapping that makes one.
+        summary: `summary(data)` returns a vector. Without it, data are compared as they are.
+        batched: Random parameters, the data and the summary have a leading axis of draws.
+        failures: Exceptions that reject one simulation and do not stop the run.
+        direct: `direct(rng, **parameters)` draws the summary without making the data.
+        threadsafe: The simulator may run on several threads at once, so all cores are used.
+        derived: Functions of parameters that may be asked for by name. One with a leading
+            argument of its own, `{"Q": lambda p, A, B: ...}`, is named as in "Q(0.99)".
+        structure: "sample" for independent draws or "series" for a stationary one. Checks and
+            model choice then know how to look at the data.
+        summary_names: What each summary is called in a check.
+        loglikelihood: `loglikelihood(data, **parameters)` for a batch of draws, for `lf.exact`.
+        sized_to: A data set of the shape that is simulated. Other shapes are then refused at once.
+        name: What results call the model.
+    """
+
+    def __init__(
+        self,
+        simulator: Function,
+        prior: Prior | Mapping[str, Any],
+        *,
+        summary: Function | None = None,
+        batched: bool = False,
+        failures: type[Exception] | Sequence[type[Exception]] = (),
+        direct: Function | None = None,
+        threadsafe: bool = False,
+        derived: Mapping[str, Function] | None = None,
+        structure: Literal["sample", "series"] | None = None,
+        summary_names: Sequence[str] | None = None,
+        loglikelihood: Function | None = None,
+        sized_to: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self.prior = prior if isinstance(prior, Prior) else Prior(prior)
+        _check_signature(simulator, list(self.prior.entries))
+        if summary is not None and not callable(summary):
+            raise InputError(f"summary must be a function of one data set, not {summary!r}")
+        self.failures = tuple(failures) if isinstance(failures, Sequence) else (failures,)
+        if not all(isinstance(f, type) and issubclass(f, Exception) for f in self.failures):
+            raise InputError(f"failures must be exception classes, not {failures!r}")
+        self.simulator, self.summary, self.batched = simulator, summary, batched
+        self.direct, self.threadsafe, self.loglikelihood = direct, threadsafe, loglikelihood
+        self.derived, self.structure = dict(derived or {}), structure
+        self.summary_names = None if summary_names is None else tuple(summary_names)
+        self.data_shapes = None if sized_to is None else shapes_of(sized_to)
+        self.name: str = name or getattr(simulator, "__name__", "model")
+
+    def __repr__(self) -> str:
+        return f"Model({self.name}, {self.prior!r})"
+
+    def with_summary(self, summary: Function | None, names: Sequence[str] | None = None) -> "Model":
+        """The same simulator and prior, seen through another summary."""
+        other = copy.copy(self)
+        other.summary, other.direct = summary, None
+        other.summary_names = None if names is None else tuple(names)
+        return other
+
+    def summarise(self, observed: Any) -> tuple[Array, Shapes]:
+        """The observed data's summary as a flat vector, and the shape that it came in."""
+        check_observed(observed)
+        if self.data_shapes not in (None, shapes_of(observed)):
+            raise shape_mismatch("data", self.data_shapes or (), shapes_of(observed))
+        data = normal_form(observed)
+        if self.batched:
+            data = map_arrays(lambda array: array[None], data)
+        summary = data if self.summary is None else self._apply_summary(data, observed)
+        arrays = arrays_in(summary)
+        if not arrays:
+            what = "data must be numbers, or the model needs a summary"
+            raise InputError(f"the {'summary must return numbers' if self.summary else what}")
+        if self.batched and any(array.shape[:1] != (1,) for array in arrays):
+            raise InputError(
+                "with batched=True the summary must keep the leading axis, but for a batch of "
+                f"one data set it has shape {describe_shapes(tuple(a.shape for a in arrays))}"
+            )
+        flat = np.concatenate([array.ravel() for array in arrays])
+        shapes = squeezed(tuple(array.shape for array in arrays))
+        return finite_array(flat, "the summary of the observed data"), shapes
+
+    def _apply_summary(self, data: Any, observed: Any) -> Any:
+        assert self.summary is not None
+        # Arrays come first, as a pandas index would silently change what `x[1:] * x[:-1]` means.
+        for form in (data,) if self.batched else (data, observed):
+            try:
+                return self.summary(copy.deepcopy(form))
+            except Exception as error:
+                cause = error
+        raise InputError(f"the summary fails on the observed data: {cause!r}") from cause
+
+
+def shape_mismatch(what: str, simulated: Shapes, observed: Shapes) -> InputError:
+    return InputError(
+        f"the simulated {what} have shape {describe_shapes(simulated)}, "
+        f"but the observed {what} have shape {describe_shapes(observed)}"
+    )
+
+
+def _check_signature(simulator: Function, names: list[str]) -> None:
+    if not callable(simulator):
+        raise InputError(f"the simulator must be a function, not {simulator!r}")
+    try:
+        signature = inspect.signature(simulator)
+    except ValueError:
+        return  # Compiled functions may not tell.
+    try:
+        signature.bind(None, **dict.fromkeys(names))
+    except TypeError as error:
+        raise InputError(
+            f"the simulator takes {signature}, but the prior calls it with "
+            f"({', '.join(['rng', *names])}): {error}"
+        ) from None

@@ -1,0 +1,121 @@
+"""The factors of a prior: each parameter's distribution given the parameters before it."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.errors import InputError
+from likefree.prior.functions import ByName
+from likefree.prior.univariate import Distribution, Univariate, is_classic, is_new_style
+
+_ROWS_TO_VERIFY = 13
+
+
+def as_distribution(source: Any, name: str) -> Distribution | None:
+    """None if `source` is no distribution."""
+    if is_classic(source) or is_new_style(source):
+        return Univariate(source)
+    if isinstance(source, type) or not hasattr(source, "rvs"):
+        return None
+    if callable(source):
+        try:
+            return as_distribution(source(), name)
+        except TypeError:
+            raise InputError(
+                f"the prior of {name!r} needs its arguments, as in stats.gamma(2, scale=3)"
+            ) from None
+    from likefree.prior.multivariate import multivariate
+
+    return multivariate(source)
+
+
+class Independent:
+    parents: tuple[str, ...] = ()
+
+    def __init__(self, distribution: Distribution) -> None:
+        self.example = distribution
+
+    def given(self, earlier: Mapping[str, Array], count: int) -> Distribution:
+        return self.example
+
+
+class Conditional:
+    """A function of earlier parameters that returns a distribution.
+
+    SciPy is slow to build one, so the function gets whole arrays if it treats them rightly.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        examples: Mapping[str, Array],
+        fixed: Mapping[str, Any],
+    ) -> None:
+        self._name = name
+        self._function = ByName(function, [*examples, *fixed], f"the prior of {name!r}")
+        self._fixed = self._function.select(fixed)
+        sample = {key: v[:_ROWS_TO_VERIFY] for key, v in self._function.select(examples).items()}
+        self.parents = tuple(sample)
+        by_row = self._by_row(sample, _ROWS_TO_VERIFY)
+        self.example = by_row.rows[0]
+        self._takes_arrays = False
+        with suppress(Exception):
+            z = np.random.default_rng(0).standard_normal((_ROWS_TO_VERIFY, by_row.dimension))
+            at_once, expected = self._at_once(sample).from_normal(z), by_row.from_normal(z)
+            self._takes_arrays = at_once.shape == expected.shape and np.allclose(
+                at_once, expected, rtol=1e-9, atol=0
+            )
+
+    def given(self, earlier: Mapping[str, Array], count: int) -> Distribution:
+        if not self.parents:
+            return self.example
+        if self._takes_arrays:
+            with suppress(ValueError):  # Such as `if` on an array, in a branch not met before.
+                return self._at_once(earlier)
+        return self._by_row(earlier, count)
+
+    def _at_once(self, earlier: Mapping[str, Array]) -> Distribution:
+        shape = self.example.shape
+        aligned = {
+            name: np.expand_dims(value, tuple(range(1, 2 + len(shape) - value.ndim)))
+            for name, value in self._function.select(earlier).items()
+        }
+        return Univariate(self._function.function(**aligned, **self._fixed), shape)
+
+    def _by_row(self, earlier: Mapping[str, Array], count: int) -> "_ByRow":
+        rows: list[Distribution] = []
+        for source in self._function.each(earlier, self._fixed, count):
+            distribution = as_distribution(source, self._name)
+            if distribution is None:
+                raise InputError(
+                    f"the prior of {self._name!r} must return a SciPy distribution, not {source!r}"
+                )
+            if rows and distribution.shape != rows[0].shape:
+                raise InputError(
+                    f"the prior of {self._name!r} must keep one shape, "
+                    f"not {rows[0].shape} and {distribution.shape}"
+                )
+            rows.append(distribution)
+        return _ByRow(rows)
+
+
+class _ByRow:
+    """A different distribution for each draw."""
+
+    def __init__(self, rows: list[Distribution]) -> None:
+        self.rows = rows
+        self.shape, self.dimension = rows[0].shape, rows[0].dimension
+        self.discrete = rows[0].discrete
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return np.concatenate([row.draw(1, rng) for row in self.rows])
+
+    def from_normal(self, z: Array) -> Array:
+        return np.concatenate([row.from_normal(z[[i]]) for i, row in enumerate(self.rows)])
+
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
+        return np.concatenate([row.to_normal(values[[i]], rng) for i, row in enumerate(self.rows)])

@@ -1,0 +1,206 @@
+"""The joint prior.
+
+Every prior is the image of independent standard normals z: each parameter is its conditional
+quantile function at Φ(z) (Rosenblatt's transformation, 1952). Samplers work on z, where there are
+no bounds, units, integers or simplices, and the density is N(0, I) wherever the constraint holds.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array, Seed, whole_number
+from likefree.errors import InputError
+from likefree.prior.factors import Conditional, Independent, as_distribution
+from likefree.prior.functions import ByName
+from likefree.prior.layout import Layout, Parameter, consecutive_slices
+from likefree.prior.univariate import Marginal, Univariate, is_classic
+
+_EXAMPLES = 64
+_NUMBERS_PER_ATTEMPT = 2**20
+_ATTEMPTS_PER_DRAW = 10**5
+
+
+class Prior:
+    """Priors by parameter name, with an optional constraint `where` on them.
+
+    Each entry is a SciPy distribution, a function of earlier parameters that returns one, or a
+    plain value, which fixes the parameter. `where` is a function of parameters by name.
+    """
+
+    def __init__(
+        self, entries: Mapping[str, Any], *, where: Callable[..., Any] | None = None
+    ) -> None:
+        if not isinstance(entries, Mapping):
+            raise InputError(
+                "the prior must map names to distributions, as in {'mu': stats.norm(0, 5)}"
+            )
+        self.entries, self.where = dict(entries), where
+        self._factors: dict[str, Independent | Conditional] = {}
+        parameters: list[Parameter] = []
+        fixed: dict[str, Any] = {}
+        examples: dict[str, Array] = {}
+        for name, entry in self.entries.items():
+            if not isinstance(name, str):
+                raise InputError(f"a parameter's name must be text, not {name!r}")
+            if distribution := as_distribution(entry, name):
+                self._factors[name] = Independent(distribution)
+            elif callable(entry):
+                self._factors[name] = Conditional(name, entry, examples, fixed)
+            else:
+                fixed[name] = entry
+                continue
+            parameters.append(self._add_examples(name, examples))
+        self.layout = Layout(tuple(parameters), fixed)
+        self._coordinates = consecutive_slices(
+            {name: factor.example.dimension for name, factor in self._factors.items()}
+        )
+        self.dimension = sum(factor.example.dimension for factor in self._factors.values())
+        self._constraint = where and ByName(where, self.entries, "the constraint `where`")
+        self.allows(self.layout.pack(examples, _EXAMPLES))
+
+    def __repr__(self) -> str:
+        entries = ", ".join(f"{name}: {self.describe(name)}" for name in self.entries)
+        return f"Prior({entries}{', with a constraint' if self.where else ''})"
+
+    def describe(self, name: str) -> str:
+        """One parameter's prior in a few words."""
+        entry, factor = self.entries[name], self._factors.get(name)
+        if factor is None:
+            return f"fixed at {entry}"
+        if factor.parents:
+            return f"given {', '.join(factor.parents)}"
+        if not is_classic(entry):
+            plain = type(entry).__repr__ is object.__repr__
+            return type(entry).__name__.removesuffix("_frozen") if plain else str(entry)
+        with np.printoptions(precision=4, threshold=6):
+            arguments = [_brief(value) for value in entry.args]
+            arguments += [f"{key}={_brief(value)}" for key, value in entry.kwds.items()]
+        return f"{entry.dist.name}({', '.join(arguments)})"
+
+    def sample(self, n: int, rng: Seed = None) -> dict[str, Array]:
+        """`n` draws of each random parameter."""
+        return self.layout.unpack(self.draw(whole_number(n, "n"), np.random.default_rng(rng)))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """`count` rows of `theta`."""
+        if self._constraint is None:
+            return self._draw_freely(count, rng)
+        return self._until_allowed(count, lambda n: (self._draw_freely(n, rng),))[1]
+
+    def propose(
+        self, count: int, draw_normal: Callable[[int], Array]
+    ) -> tuple[Array, Array, Array]:
+        """The first `count` allowed draws of z: their places among all attempts, theta and z."""
+
+        def attempt(size: int) -> tuple[Array, Array]:
+            z = draw_normal(size)
+            return self.from_normal(z), z
+
+        places, theta, z = self._until_allowed(count, attempt)
+        return places, theta, z
+
+    def from_normal(self, z: Array) -> Array:
+        values: dict[str, Array] = {}
+        for parameter in self.layout.parameters if len(z) else ():
+            distribution = self._factors[parameter.name].given(values, len(z))
+            drawn = distribution.from_normal(z[:, self._coordinates[parameter.name]])
+            values[parameter.name] = _checked(drawn, parameter.name, parameter.integer)
+        return self.layout.pack(values, len(z)) if len(z) else np.empty((0, self.layout.width))
+
+    def to_normal(self, theta: Array, rng: np.random.Generator) -> Array:
+        """`rng` places each discrete value within its interval of z."""
+        values = self.layout.unpack(theta)
+        z = np.empty((len(theta), self.dimension))
+        for name, factor in self._factors.items():
+            distribution = factor.given(values, len(theta))
+            z[:, self._coordinates[name]] = distribution.to_normal(values[name], rng)
+        return z
+
+    def allows(self, theta: Array) -> Array:
+        """Whether each row meets the constraint."""
+        if self._constraint is None or not len(theta):
+            return np.ones(len(theta), dtype=bool)
+        allowed = self._constraint(self.layout.unpack(theta), self.layout.fixed, len(theta))
+        if allowed.dtype != bool:
+            raise InputError("the constraint `where` must return True or False")
+        return np.asarray(allowed.reshape(len(theta), -1).all(axis=1))
+
+    def coordinates(self, name: str) -> slice:
+        """The columns of z that belong to a parameter."""
+        self.layout.columns(name)
+        return self._coordinates[name]
+
+    def with_ancestors(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The named parameters and all that their priors depend on, in the prior's order."""
+        needed = set(self.layout.subset(names)[0].names)
+        for name in reversed(self._factors):
+            if name in needed:
+                needed.update(self._factors[name].parents)
+        return tuple(name for name in self._factors if name in needed)
+
+    def marginal(self, label: str) -> Marginal | None:
+        """A column's own prior, unless it depends on other parameters or on the constraint."""
+        column = self.layout.labels.index(label)
+        name = next(n for n in self.layout.names if column < self.layout.columns(n).stop)
+        factor = self._factors[name]
+        constrained = (
+            [n for n in self._constraint.names if n in self._factors] if self._constraint else []
+        )
+        if factor.parents or name in self.with_ancestors(constrained):
+            return None
+        if not isinstance(factor.example, Univariate):
+            return None
+        return Marginal(factor.example, column - self.layout.columns(name).start)
+
+    def _add_examples(self, name: str, examples: dict[str, Array]) -> Parameter:
+        distribution = self._factors[name].given(examples, _EXAMPLES)
+        try:
+            values = distribution.draw(_EXAMPLES, np.random.default_rng(len(examples)))
+        except ValueError:
+            raise _invalid(name) from None
+        integer = distribution.discrete and bool((values == np.round(values)).all())
+        examples[name] = _checked(values, name, integer)
+        return Parameter(name, distribution.shape, distribution.discrete, integer)
+
+    def _draw_freely(self, count: int, rng: np.random.Generator) -> Array:
+        values: dict[str, Array] = {}
+        for parameter in self.layout.parameters:
+            drawn = self._factors[parameter.name].given(values, count).draw(count, rng)
+            values[parameter.name] = _checked(drawn, parameter.name, parameter.integer)
+        return self.layout.pack(values, count)
+
+    def _until_allowed(
+        self, count: int, attempt: Callable[[int], tuple[Array, ...]]
+    ) -> tuple[Array, ...]:
+        """Rejection sampling. `attempt` returns theta, and any arrays that go with its rows."""
+        if self._constraint is None:
+            return (np.arange(count), *attempt(count))
+        pieces, found, attempts = [], 0, 0
+        while found < count:
+            if attempts >= _ATTEMPTS_PER_DRAW * (found + 10):
+                raise InputError(
+                    f"the constraint `where` holds for only {found} of {attempts:,} draws; "
+                    "choose priors that meet it more often"
+                )
+            wanted = int((count - found) * 1.1 * (attempts + 1) / (found + 1)) + 1
+            arrays = attempt(min(wanted, _NUMBERS_PER_ATTEMPT // max(1, self.layout.width) + 1))
+            rows = np.flatnonzero(self.allows(arrays[0]))
+            pieces.append((attempts + rows, *(array[rows] for array in arrays)))
+            found, attempts = found + len(rows), attempts + len(arrays[0])
+        return tuple(np.concatenate(parts)[:count] for parts in zip(*pieces, strict=True))
+
+
+def _brief(value: Any) -> str:
+    return f"{value:.4g}" if np.ndim(value) == 0 else str(np.asarray(value))
+
+
+def _invalid(name: str) -> InputError:
+    return InputError(f"the prior of {name!r} has invalid arguments, such as a scale below zero")
+
+
+def _checked(values: Array, name: str, integer: bool) -> Array:
+    if not np.isfinite(values).all():
+        raise _invalid(name)
+    return values.astype(np.int64) if integer else values

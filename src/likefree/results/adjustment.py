@@ -1,0 +1,92 @@
+"""Local-linear regression adjustment.
+
+Accepted draws differ from the posterior because their summaries s differ from the observed s₀.
+Regressing on s and moving each draw to s₀ removes that to first order (Beaumont, Zhang and
+Balding, 2002), and a second regression does the same for the spread (Blum and François, 2010):
+
+    z* = m(s₀) + (z − m(s)) · σ(s₀) / σ(s)
+
+Residuals are leave-one-out ones. Fitted residuals shrink as summaries are added, and would make
+the posterior too narrow.
+"""
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.weighted import Weighted, effective_size
+
+# Relative to a standardised summary's variance; the last all but ignores the summaries.
+_PENALTIES = (1e-10, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 0.3, 1.0, 3.0, 10.0, 1e6)
+_MOST_RESCALING = 4.0
+# How many times farther from the accepted summaries than any of them the observed may lie.
+_MOST_EXTRAPOLATION = 2.0
+
+
+def kernel_weights(weights: Array, distances: Array) -> Array:
+    """Epanechnikov weights, unless ties at the tolerance would leave too few draws."""
+    reach = distances.max()
+    if distances.min() < 0 or not 0 < reach < np.inf:
+        return weights
+    local = weights * (1 - np.square(distances / reach))
+    enough = local.any() and effective_size(local) > 0.4 * effective_size(weights)
+    return local / local.sum() if enough else weights
+
+
+class LocalRegression:
+    """Weighted ridge regression on summaries, with a penalty for each response by leave-one-out."""
+
+    def __init__(self, summaries: Array, target: Array, weights: Array) -> None:
+        self._weights = weights
+        sample = Weighted(summaries, weights)
+        centre, spreads = sample.mean(), sample.std()
+        varies = spreads > 1e-12 * np.abs(centre)
+        design = (summaries - centre)[:, varies] / spreads[varies]
+        _, singular, axes = np.linalg.svd(_triangle(design * np.sqrt(weights)[:, None]), False)
+        kept = singular > 1e-7
+        self._variances = np.square(singular[kept])
+        self._design = design @ axes[kept].T
+        self._target = ((target - centre)[varies] / spreads[varies]) @ axes[kept].T
+
+    @property
+    def extrapolates(self) -> bool:
+        """Whether the target is so far outside the summaries that a fitted line says nothing."""
+        # Directions in which the summaries hardly vary would make any target seem far.
+        precisions = 1 / (self._variances + 0.01)
+        farthest = (np.square(self._design) @ precisions).max()
+        return bool(np.square(self._target) @ precisions > _MOST_EXTRAPOLATION**2 * farthest)
+
+    def adjust(self, draws: Array) -> Array:
+        at_target, residuals = self._fit(draws)
+        typical = self._weights @ np.square(residuals)
+        log_squares = np.log(np.square(residuals) + 0.01 * typical + 1e-300)
+        log_at_target, log_residuals = self._fit(log_squares, leave_out=False)
+        rescaling = np.exp((log_at_target - (log_squares - log_residuals)) / 2)
+        return np.asarray(
+            at_target + residuals * np.clip(rescaling, 1 / _MOST_RESCALING, _MOST_RESCALING)
+        )
+
+    def _fit(self, responses: Array, leave_out: bool = True) -> tuple[Array, Array]:
+        """The prediction at the target and the residuals, for each column of `responses`."""
+        weights, squares = self._weights, np.square(self._design)
+        means = weights @ responses
+        centred = responses - means
+        moments = self._design.T @ (weights[:, None] * centred)
+        best = np.full(len(means), np.inf)
+        predictions, residuals = means.copy(), centred.copy()
+        for penalty in _PENALTIES:
+            shrinkage = 1 / (self._variances + penalty)
+            slopes = shrinkage[:, None] * moments
+            fitted_residuals = centred - self._design @ slopes
+            leverages = weights * (1 + squares @ shrinkage)
+            left_out = fitted_residuals / np.maximum(1 - leverages, 1e-6)[:, None]
+            errors = weights @ np.square(left_out)
+            better = errors < best
+            best[better] = errors[better]
+            predictions[better] = (means + self._target @ slopes)[better]
+            np.copyto(residuals, left_out if leave_out else fitted_residuals, where=better)
+        return predictions, residuals
+
+
+def _triangle(matrix: Array) -> Array:
+    """A small matrix with the same singular values and right singular vectors."""
+    return np.asarray(np.linalg.qr(matrix, mode="r")) if matrix.size else matrix

@@ -1,0 +1,297 @@
+"""The result of every sampler."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Unpack
+
+import numpy as np
+
+from likefree.arrays import Array, Seed, whole_number
+from likefree.errors import InputError
+from likefree.model import Model
+from likefree.prior.draws import PriorDraws
+from likefree.prior.joint import Prior
+from likefree.prior.layout import Layout
+from likefree.results.adjustment import LocalRegression, kernel_weights
+from likefree.results.display import Displayed, View, rounded
+from likefree.results.quantities import Quantity, QuantityLike
+from likefree.running.options import Options
+from likefree.running.record import Record
+from likefree.running.runner import Runner, announce
+from likefree.weighted import Weighted, effective_size, systematic_indices
+
+_LEAST_RELIABLE_ESS = 50
+_LEAST_EQUAL_DRAWS = 10_000
+_MOST_ROWS_SHOWN = 30
+# A regression cannot move a parameter with fewer values than this without blurring it.
+_LEAST_VALUES_TO_ADJUST = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Displayed):
+    """Weighted draws of the parameters, and how they were got.
+
+    Attributes:
+        theta: One row for each particle, with the columns that `layout` describes.
+        weights: They sum to one.
+        summaries, target, distances: Each particle's summaries, the observed summaries, and the
+            distance between the two. `adjust` needs them.
+        history: One mapping for each generation or round, with at least "simulations".
+        effective_size: Replaces the weights' own, for draws that are not independent.
+        diagnostics: The method's own figures, as plain values.
+        trace: For MCMC, the row of `theta` that each chain held at evenly spaced steps.
+        fresh: `fresh(n, rng)` makes new rows of `theta`, where the method can.
+    """
+
+    theta: Array
+    weights: Array
+    layout: Layout
+    prior: Prior | PriorDraws
+    record: Record
+    model: Model | None = None
+    observed: Any = None
+    summaries: Array | None = None
+    target: Array | None = None
+    distances: Array | None = None
+    tolerance: float | None = None
+    history: tuple[Mapping[str, Any], ...] = ()
+    effective_size: float | None = None
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)
+    trace: Array | None = None
+    fresh: Callable[[int, np.random.Generator], Array] | None = None
+    adjusted: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.layout.names
+
+    @property
+    def particles(self) -> dict[str, Array]:
+        """Each parameter's draws, which go with `weights`."""
+        return self.layout.unpack(self.theta)
+
+    @property
+    def ess(self) -> float:
+        """The number of independent, equally weighted draws that would be as precise."""
+        return self.effective_size or effective_size(self.weights)
+
+    @property
+    def simulations(self) -> int:
+        return self.record.simulations
+
+    @property
+    def failures(self) -> int:
+        return self.record.failures
+
+    @property
+    def stop_reason(self) -> str:
+        return self.record.stop_reason
+
+    @property
+    def seed(self) -> int | None:
+        return self.record.seed
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if self.ess >= _LEAST_RELIABLE_ESS:
+            return self.record.warnings
+        return (
+            *self.record.warnings,
+            f"The effective sample size is only {self.ess:.0f}, so these estimates are rough; "
+            "use more simulations or keep more particles.",
+        )
+
+    def quantity(self, quantity: QuantityLike) -> Quantity:
+        return Quantity(quantity, self.layout, self.model.derived if self.model else None)
+
+    def values(self, quantity: QuantityLike) -> Weighted:
+        return Weighted(self.quantity(quantity)(self.theta, self.layout), self.weights)
+
+    def __getitem__(self, quantity: QuantityLike) -> Array:
+        """Equally weighted draws. Different quantities line up draw by draw."""
+        return self.quantity(quantity)(self.equal_theta, self.layout)
+
+    def __iter__(self) -> Any:
+        return iter(self.names)
+
+    def keys(self) -> tuple[str, ...]:
+        return self.names
+
+    @cached_property
+    def equal_theta(self) -> Array:
+        """Equally weighted rows: the particles, or enough copies that their means hardly move."""
+        if np.ptp(self.weights) <= 1e-9 * self.weights.max():
+            return self.theta
+        count = max(2 * len(self.theta), _LEAST_EQUAL_DRAWS)
+        return self.theta[systematic_indices(self.weights, count, np.random.default_rng(0))]
+
+    def mean(self, quantity: QuantityLike | None = None) -> Any:
+        """Like `std`, `quantile` and `interval`, by parameter name if no quantity is given."""
+        return self._statistic(quantity, Weighted.mean)
+
+    def std(self, quantity: QuantityLike | None = None) -> Any:
+        return self._statistic(quantity, Weighted.std)
+
+    def quantile(self, quantity: QuantityLike | None = None, probabilities: Any = 0.5) -> Any:
+        return self._statistic(quantity, lambda values: values.quantile(probabilities))
+
+    def interval(self, quantity: QuantityLike | None = None, level: float = 0.95) -> Any:
+        """The equal-tailed credible interval, as (lower, upper)."""
+        return self._statistic(quantity, lambda values: values.interval(level))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """`count` equally weighted rows of `theta`."""
+        if self.fresh is not None:
+            return self.fresh(count, rng)
+        return Weighted(self.theta, self.weights).resample(count, rng)
+
+    def sample(self, n: int, rng: Seed = None) -> dict[str, Array]:
+        return self.layout.unpack(self.draw(whole_number(n, "n"), np.random.default_rng(rng)))
+
+    def adjust(self) -> "Posterior":
+        """Remove most of the tolerance's bias by a local regression on the summaries.
+
+        It works on the prior's normal scores, so adjusted draws stay in the prior's support.
+        """
+        if self.adjusted or self.tolerance is None:
+            return self
+        if self.summaries is None or self.target is None or self.distances is None:
+            raise InputError("adjust() needs summaries, and a whole-sample discrepancy has none")
+        weights = kernel_weights(self.weights, self.distances)
+        if effective_size(weights) < 10:
+            return self._unadjusted("there are too few effective draws for a regression")
+        regression = LocalRegression(self.summaries, self.target, weights)
+        if regression.extrapolates:
+            return self._unadjusted("the observed summaries lie far outside the simulated ones")
+        theta = self._moved_by(regression)
+        weights = weights * self.prior.allows(theta)
+        if weights.sum() < 0.25:
+            return self._unadjusted("the regression moves most draws outside the constraint")
+        kept = weights > 0
+        loss = effective_size(weights) / effective_size(self.weights)
+        return replace(
+            self,
+            theta=theta[kept],
+            weights=weights[kept] / weights.sum(),
+            summaries=self.summaries[kept],
+            distances=self.distances[kept],
+            effective_size=self.effective_size and self.effective_size * min(loss, 1),
+            trace=None,
+            adjusted=True,
+        )
+
+    def predict(self, n: int = 1000, **options: Unpack[Options]) -> Any:
+        """`n` data sets simulated at posterior draws, stacked; failed ones are left out."""
+        if self.model is None:
+            raise InputError("predict() needs the simulator, which files and tables do not hold")
+        with Runner(self.model, simulations=n, method="predict", keep_data=True, **options) as run:
+            theta = self.draw_all_parameters(run.budget, run.rng)
+            values = np.concatenate([rows for _, rows in run.successes(theta)] or [np.empty(0)])
+            run.require_success()
+            return run.finish(run.split(values)[1])
+
+    def draw_all_parameters(self, count: int, rng: np.random.Generator) -> Array:
+        """As `draw`, with the prior's columns: parameters left out come from their prior."""
+        theta = self.draw(count, rng)
+        if self.layout.names == self.prior.layout.names:
+            return theta
+        whole = self.prior.draw(count, rng)
+        whole[:, self.prior.layout.subset(self.names)[1]] = theta
+        return whole
+
+    def to_dict(self, level: float = 0.95) -> dict[str, Any]:
+        """The summary as plain values, which is what the command line's --json prints."""
+        sample = Weighted(self.theta, self.weights)
+        figures = np.array([sample.mean(), sample.std(), *sample.interval(level)]).T.tolist()
+        return {
+            "parameters": {
+                label: dict(zip(("mean", "sd", "lower", "upper"), row, strict=True))
+                for label, row in zip(self.layout.labels, figures, strict=True)
+            },
+            "simulations": self.simulations,
+            "failures": self.failures,
+            "ess": self.ess,
+            "stop_reason": self.stop_reason,
+            "seed": self.seed,
+            "warnings": list(self.warnings),
+        }
+
+    def view(self, most_rows: int = _MOST_ROWS_SHOWN) -> View:
+        estimates = list(self.to_dict()["parameters"].items())
+        rows = [
+            [label, *(rounded(value, figures["sd"]) for value in figures.values())]
+            for label, figures in estimates[:most_rows]
+        ]
+        facts = [f"{self.simulations:,} simulations"] * (self.simulations > 0)
+        facts += [f"{self.failures:,} failed"] * (self.failures > 0)
+        facts += [f"effective sample size {self.ess:,.0f}"]
+        facts += [] if self.tolerance is None else [f"tolerance {self.tolerance:.3g}"]
+        facts += [f"stopped: {self.stop_reason}"]
+        facts += [] if self.seed is None else [f"seed {self.seed}"]
+        notes = [f"... and {len(estimates) - len(rows):,} more"] * (len(estimates) > len(rows))
+        notes += [", ".join(facts)]
+        notes += [self.diagnostics["summary"]] if "summary" in self.diagnostics else []
+        title = f"Posterior by {self.record.method}{', adjusted' * self.adjusted}"
+        return View(title, ["", "mean", "sd", "2.5%", "97.5%"], rows, notes, self.warnings)
+
+    def plot(self, *quantities: QuantityLike, ax: Any = None) -> Any:
+        """Each marginal over its prior. `lf.plots` has more."""
+        from likefree import plots
+
+        return plots.marginals(self, *quantities, ax=ax)
+
+    def report(self, path: str | os.PathLike[str], **parts: Any) -> None:
+        """Write one self-contained HTML page."""
+        from likefree.report import write_report
+
+        write_report(self, path, **parts)
+
+    def to_pandas(self) -> Any:
+        """Equally weighted draws, a column for each component."""
+        from likefree.results.export import to_pandas
+
+        return to_pandas(self)
+
+    def to_arviz(self) -> Any:
+        from likefree.results.export import to_arviz
+
+        return to_arviz(self)
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Equally weighted draws, a column for each component."""
+        from likefree.results.saving import draws_to_csv
+
+        draws_to_csv(self, path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `lf.load` reads."""
+        from likefree.results.saving import save_posterior
+
+        save_posterior(self, path)
+
+    def _statistic(self, quantity: QuantityLike | None, of: Callable[[Weighted], Any]) -> Any:
+        if quantity is None:
+            return {name: self._statistic(name, of) for name in self.names}
+        return _plain(of(self.values(quantity)))
+
+    def _moved_by(self, regression: LocalRegression) -> Array:
+        z = self.prior.to_normal(self.theta, np.random.default_rng(0))
+        moved = regression.adjust(z)
+        for parameter in self.layout.parameters:
+            values = self.theta[:, self.layout.columns(parameter.name)]
+            if parameter.discrete and len(np.unique(values)) < _LEAST_VALUES_TO_ADJUST:
+                coordinates = self.prior.coordinates(parameter.name)
+                moved[:, coordinates] = z[:, coordinates]
+        return self.prior.from_normal(moved)
+
+    def _unadjusted(self, reason: str) -> "Posterior":
+        record = self.record.with_warnings(f"The posterior is not adjusted, because {reason}.")
+        return announce(replace(self, record=record))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.item() if np.ndim(value) == 0 else value

@@ -1,0 +1,187 @@
+"""A table of simulations from the prior, which many analyses can share."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array, finite_array
+from likefree.data import Shapes, map_arrays, normal_form, shapes_of
+from likefree.distances import discrepancies
+from likefree.errors import InputError
+from likefree.model import Model, shape_mismatch
+from likefree.prior.draws import PriorDraws
+from likefree.prior.joint import Prior
+from likefree.prior.layout import Layout, Parameter
+from likefree.results.display import Displayed, View, rounded
+from likefree.running.record import Record
+
+
+class Table(Displayed):
+    """Parameters drawn from the prior, and the summaries simulated at them, one row each.
+
+    Args:
+        parameters: Columns by name (a mapping or a data frame), or a matrix.
+        summaries: Likewise. A row with NaN or infinity is counted as a failure and dropped.
+        data: The whole data sets, stacked, for whole-sample discrepancies.
+        prior: The prior behind the rows. Without it, the rows themselves stand for the prior.
+    """
+
+    def __init__(
+        self,
+        parameters: Any,
+        summaries: Any,
+        *,
+        data: Any = None,
+        prior: Prior | Mapping[str, Any] | None = None,
+    ) -> None:
+        columns = _named_columns(parameters, "theta", "the parameters")
+        values = _matrix(summaries)
+        for name, column in columns.items():
+            finite_array(column, f"the parameter {name!r}")
+            if len(column) != len(values):
+                raise InputError(
+                    f"{name!r} has {len(column):,} rows, but the summaries have {len(values):,}"
+                )
+        known = Prior(prior) if isinstance(prior, Mapping) else prior
+        layout = known.layout if known else _layout_of(columns)
+        if set(layout.names) != set(columns):
+            raise InputError(
+                f"the prior has {', '.join(layout.names)}, but the table has {', '.join(columns)}"
+            )
+        theta, data = layout.pack(columns, len(values)), normal_form(data)
+        self.prior: Prior | PriorDraws = known or PriorDraws(theta, layout)
+        self.record = Record("table", simulations=len(values))
+        if not np.isfinite(values).all():
+            worked = np.isfinite(values).all(axis=1)
+            if not worked.any():
+                raise InputError("every row of the summaries has NaN or infinity")
+            theta, values, data = (
+                theta[worked],
+                values[worked],
+                map_arrays(lambda a: a[worked], data),
+            )
+            failures = len(worked) - len(values)
+            note = f"{failures:,} of {len(worked):,} rows have NaN or infinity and were rejected."
+            self.record = Record("table", None, len(worked), failures, warnings=(note,))
+        self.theta, self.summaries, self.data, self.layout = theta, values, data, layout
+        named = hasattr(summaries, "keys") and len(list(summaries.keys())) == values.shape[1]
+        self.summary_names = tuple(map(str, summaries.keys())) if named else None
+        self.model: Model | None = None
+        self.data_shapes: Shapes | None = None
+        self._prepared: dict[str, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.theta)
+
+    def __getitem__(self, name: str) -> Array:
+        layout, columns = self.layout.subset([name])
+        return layout.unpack(self.theta[:, columns])[name]
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        return self.layout.unpack(self.theta)
+
+    @property
+    def simulations(self) -> int:
+        return self.record.simulations
+
+    @property
+    def failures(self) -> int:
+        return self.record.failures
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.record.warnings
+
+    def summarise(self, observed: Any) -> Array:
+        """The observed summaries: from data if the table has its model, and else as given."""
+        width = self.summaries.shape[1]
+        if self.model is not None:
+            if self.data_shapes not in (None, shapes_of(observed)):
+                raise shape_mismatch("data", self.data_shapes or (), shapes_of(observed))
+            observed = self.model.summarise(observed)[0]
+        elif self.summary_names and _has_names(observed):
+            observed = _by_name(observed, self.summary_names)
+        target = finite_array(observed, "the observed summary").ravel()
+        if len(target) != width:
+            raise InputError(f"the table has {width} summaries, but {len(target)} were observed")
+        return target
+
+    def prepared(self, name: str) -> Any:
+        """The data sets made ready for one discrepancy, once for all observed samples."""
+        if self.data is None:
+            raise InputError(
+                f"the distance {name!r} compares whole data sets, so the table must be made "
+                "with data=True"
+            )
+        if name not in self._prepared:
+            self._prepared[name] = discrepancies.prepare(name, self.data)
+        return self._prepared[name]
+
+    def view(self) -> View:
+        rows = [
+            [label, rounded(column.min()), rounded(column.max())]
+            for label, column in zip(self.layout.labels[:30], self.theta.T, strict=False)
+        ]
+        title = f"Table of {len(self):,} simulations with {self.summaries.shape[1]:,} summaries"
+        title += " and whole data sets" * (self.data is not None)
+        return View(title, ["", "least", "greatest"], rows, warnings=self.warnings)
+
+    def to_pandas(self) -> Any:
+        from likefree.results.export import table_to_pandas
+
+        return table_to_pandas(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `lf.load` reads."""
+        from likefree.results.saving import save_table
+
+        save_table(self, path)
+
+
+def _has_names(observed: Any) -> bool:
+    return hasattr(observed, "keys") and all(isinstance(key, str) for key in list(observed.keys()))
+
+
+def _by_name(observed: Any, names: Sequence[str]) -> list[Any]:
+    if missing := [name for name in names if name not in observed]:
+        raise InputError(f"the observed summaries lack {', '.join(missing)}")
+    return [observed[name] for name in names]
+
+
+def _numbers(values: Any, what: str) -> Array:
+    try:
+        return np.atleast_1d(np.asarray(values, dtype=float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers ({error})") from None
+
+
+def _named_columns(columns: Any, stem: str, what: str) -> dict[str, Array]:
+    if hasattr(columns, "keys") and not hasattr(columns, "name"):
+        return {str(key): _numbers(columns[key], f"{key!r}") for key in list(columns.keys())}
+    matrix = _numbers(columns, what)
+    if matrix.ndim == 1:
+        return {str(getattr(columns, "name", None) or stem): matrix}
+    return {f"{stem}{i}": matrix[:, i] for i in range(matrix.shape[1])}
+
+
+def _matrix(summaries: Any) -> Array:
+    if isinstance(summaries, Mapping):
+        columns = _named_columns(summaries, "", "the summaries")
+        if len({len(column) for column in columns.values()}) != 1:
+            raise InputError("the summaries must all have the same number of rows")
+        summaries = np.hstack([column.reshape(len(column), -1) for column in columns.values()])
+    matrix = _numbers(summaries, "the summaries")
+    if not matrix.size:
+        raise InputError("the table has no summaries")
+    return matrix.reshape(len(matrix), -1)
+
+
+def _layout_of(columns: Mapping[str, Array]) -> Layout:
+    def is_whole(values: Array) -> bool:
+        return bool((values == np.round(values)).all() and np.abs(values).max() < 2**53)
+
+    wholeness = {name: is_whole(v[:100]) and is_whole(v) for name, v in columns.items()}
+    return Layout(tuple(Parameter(n, columns[n].shape[1:], w, w) for n, w in wholeness.items()))

@@ -1,0 +1,21 @@
+"""What a result remembers of the run that made it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Record:
+    """`settings` holds the method's arguments, as plain values that JSON can keep."""
+
+    method: str
+    seed: int | None = None
+    simulations: int = 0
+    failures: int = 0
+    stop_reason: str = "budget"
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def with_warnings(self, *messages: str) -> "Record":
+        return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *messages))))

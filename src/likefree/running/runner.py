@@ -1,0 +1,270 @@
+"""The runner, which is all that a sampler knows of simulating.
+
+A sampler passes rows of parameters to `run` and gets a vector back for each. Each call is a
+*stage*, cut into *units*: one row of a plain simulator or one batch of a batched one. A unit's
+random stream is keyed by (seed, method, stage, unit), and results come back in row order, so
+neither the workers nor their speed can change a result.
+"""
+
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, TypeVar, Unpack
+
+import numpy as np
+
+from likefree.arrays import Array, whole_number
+from likefree.data import Shapes, shapes_of, size_of, unflatten
+from likefree.errors import InputError, Interrupted, LikefreeWarning, SimulationError
+from likefree.model import Model
+from likefree.running.dispatch import Dispatcher, Stage
+from likefree.running.job import Job, Outcome
+from likefree.running.options import Options, check_options, seed_from
+from likefree.running.progress import ProgressBar, shows_progress
+from likefree.running.record import Record
+from likefree.running.shapes import ShapeGuard
+from likefree.running.stopping import Stop
+from likefree.running.streams import keyed_sequence
+from likefree.running.workers import open_pool
+
+Result = TypeVar("Result")
+
+# These sizes decide which rows share a stream: a change to them changes every seeded result.
+_NUMBERS_PER_BATCH = 2**16
+_MOST_NUMBERS_PER_BATCH = 2**22
+_NUMBERS_PER_STAGE = 2**21
+_MOST_ROWS_PER_STAGE = 2**16
+_FIRST_BATCH_ROWS = 256
+
+UNOBSERVED: Any = object()
+
+
+class Runner:
+    """Use as `with Runner(...) as runner: ...; return runner.finish(result)`.
+
+    Args:
+        observed: Data whose shape simulations must have; their summary becomes `target`.
+        simulations: The hard budget.
+        method: Names the run, and keeps its streams apart from other methods' under one seed.
+        settings: The method's other arguments, for the record.
+        discrepancy: Maps a batch of data sets to distances, which then replace the summaries.
+        keep_data: Each row holds the flat data set too; `split` takes the two apart.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        observed: Any = UNOBSERVED,
+        *,
+        simulations: int,
+        method: str,
+        settings: Mapping[str, Any] | None = None,
+        discrepancy: Callable[[Array], Array] | None = None,
+        keep_data: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        if not isinstance(model, Model):
+            raise InputError(f"{method} needs a lf.Model, not a {type(model).__name__}")
+        check_options(options)
+        self.model, self.method, self._options = model, method, options
+        self.budget = whole_number(simulations, "simulations")
+        self.settings = {"simulations": self.budget, **(settings or {})}
+        self.simulations = self.failures = self._stages = 0
+        self.seed = seed_from(options.get("rng"))
+        self.rng = np.random.default_rng(keyed_sequence(self.seed, f"{method} sampler"))
+        self.target: Array = np.empty(0)
+        self.example: Any = None
+        self._last_failure, self._used_global_random = "", False
+
+        direct = None if discrepancy or keep_data else model.direct
+        self._job = Job(
+            direct or model.simulator,
+            model.prior.layout,
+            keyed_sequence(self.seed, method).generate_state(2, np.uint64),
+            model.batched,
+            model.failures,
+            None if direct or discrepancy else model.summary,
+            discrepancy,
+            keep_data,
+            watch_global_random=not model.threadsafe,
+        )
+        data_shapes = model.data_shapes if observed is UNOBSERVED else shapes_of(observed)
+        self.target_shapes: Shapes | None = None
+        if observed is not UNOBSERVED and discrepancy is None:
+            self.target, self.target_shapes = model.summarise(observed)
+        self._guard = ShapeGuard(
+            None if direct or discrepancy else data_shapes,
+            self.target_shapes,
+            summarised=model.summary is not None,
+            rigid=keep_data or (model.batched and discrepancy is None),
+        )
+        self._width = 1 if discrepancy else 0 if keep_data else len(self.target)
+        self._numbers_per_row = len(self.target) if direct else size_of(data_shapes or ())
+
+    def __enter__(self) -> "Runner":
+        with ExitStack() as stack:
+            self._stop = stack.enter_context(Stop(self._options.get("timeout")))
+            pool = open_pool(self._options.get("workers"), self._job, self.model.threadsafe)
+            if pool is not None:
+                stack.callback(pool.close)
+            self._dispatcher = Dispatcher(self._job, pool, self._stop)
+            self._bar = None
+            if shows_progress(self._options.get("progress")):
+                self._bar = stack.enter_context(ProgressBar(self.method, self.budget))
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        self._cleanup.close()
+        had_nothing = self._stop.interrupted and isinstance(error, SimulationError)
+        if had_nothing or (isinstance(error, KeyboardInterrupt) and kind is not Interrupted):
+            raise Interrupted() from None
+
+    @property
+    def stopped(self) -> str | None:
+        """Why the run must end before its budget does: "timeout" or "interrupted"."""
+        return self._stop.reason
+
+    @property
+    def remaining(self) -> int:
+        return 0 if self.stopped else self.budget - self.simulations
+
+    @property
+    def stage_rows(self) -> int:
+        """As many rows as one stage should hold, to keep memory flat."""
+        if not self._width:
+            return _FIRST_BATCH_ROWS * (1 if self.model.batched else 4)
+        fitting = _NUMBERS_PER_STAGE // (self.model.prior.layout.width + self._width)
+        return min(max(fitting, 64), _MOST_ROWS_PER_STAGE)
+
+    def run(self, theta: Array) -> Array:
+        """A row for each of the first rows of `theta`: all, unless the budget or the time ends.
+
+        A failed simulation's row is all NaN. Until one succeeds, there may be just one column.
+        """
+        theta = theta[: self.remaining]
+        stage = Stage(self._stages, theta, self._edges(len(theta)))
+        self._stages += 1
+        before, finished = (self.simulations, self.failures), {}
+        waiting = deque([range(len(stage.edges) - 1)] if len(theta) else [])
+        for task, outcome in self._dispatcher.run(stage, waiting):
+            if outcome.units:
+                finished[stage.edges[task.first]] = outcome.values
+                self._note(outcome)
+        values = self._unbroken_start(finished)
+        self.simulations = before[0] + len(values)
+        self.failures = before[1] + int(np.isnan(values[:, 0]).sum())
+        return values
+
+    def from_prior(self) -> Iterator[tuple[Array, Array]]:
+        """Spend the rest of the budget on the prior, yielding successful (theta, values)."""
+        while self.remaining:
+            rows, pieces, drawn = self.stage_rows, [], 0
+            # Pieces of fixed sizes make a small run the start of a larger one, which can reuse it.
+            while drawn < min(rows, self.remaining) or not pieces:
+                size = (
+                    rows if self.simulations else min(max(drawn, _FIRST_BATCH_ROWS), rows - drawn)
+                )
+                pieces.append(self.model.prior.draw(size, self.rng))
+                drawn += size
+            yield from self.successes(pieces[0] if len(pieces) == 1 else np.concatenate(pieces))
+
+    def successes(self, theta: Array) -> Iterator[tuple[Array, Array]]:
+        """Run `theta` in stages of `stage_rows`, yielding the (theta, values) that succeed."""
+        while len(theta) and self.remaining:
+            rows, theta = theta[: self.stage_rows], theta[self.stage_rows :]
+            failures, values = self.failures, self.run(rows)
+            rows = rows[: len(values)]
+            if self.failures > failures:
+                worked = ~np.isnan(values[:, 0])
+                rows, values = rows[worked], values[worked]
+            if len(values):
+                yield rows, values
+
+    def split(self, values: Array) -> tuple[Array, Any]:
+        """The summaries and the stacked data sets in rows made with `keep_data`."""
+        data_width = size_of(shapes_of(self.example))
+        summaries = values[:, :-data_width] if self.model.summary else values
+        return summaries, unflatten(values[:, -data_width:], self.example)
+
+    @property
+    def data_shapes(self) -> Shapes | None:
+        """The shape of the simulated data sets, if they were made and all had the same."""
+        seen = self._guard.data_seen if self._job.summary else self._guard.summaries_seen
+        made_data = self._job.simulator is self.model.simulator
+        return next(iter(seen)) if made_data and len(seen) == 1 else self.model.data_shapes
+
+    def require_success(self) -> None:
+        """Raise unless a simulation has worked: a posterior must never rest on nothing."""
+        if not self.simulations:
+            raise SimulationError("no simulation finished before the timeout")
+        if self.failures == self.simulations:
+            cause = self._last_failure or "NaN or infinity"
+            raise SimulationError(f"all {self.simulations:,} simulations failed, with {cause}")
+
+    def record(self, stop_reason: str = "budget") -> Record:
+        notes = []
+        if self.failures:
+            notes.append(
+                f"{self.failures:,} of {self.simulations:,} simulations failed "
+                f"({self._last_failure or 'NaN or infinity'}) and were rejected."
+            )
+        if self._used_global_random:
+            notes.append(
+                "The simulator draws from np.random or random and not from its `rng` argument, "
+                "so the seed will not repeat this run."
+            )
+        cut_short = self.stopped if self.simulations < self.budget else None
+        reason = cut_short or stop_reason
+        counts = self.simulations, self.failures
+        return Record(self.method, self.seed, *counts, reason, self.settings, tuple(notes))
+
+    def finish(self, result: Result) -> Result:
+        """Return `result` and issue its warnings, or raise `Interrupted` with it."""
+        if self._stop.interrupted:
+            raise Interrupted(result)
+        return announce(result)
+
+    def _edges(self, rows: int) -> Sequence[int]:
+        if not self.model.batched:
+            return range(rows + 1)
+        # Batches fit the cache, but not so small that a simulator's Python loops dominate.
+        numbers = (self._numbers_per_row or _MOST_NUMBERS_PER_BATCH // 16) + self._job.layout.width
+        most = max(_NUMBERS_PER_BATCH // numbers, min(128, _MOST_NUMBERS_PER_BATCH // numbers), 1)
+        edges = [0]
+        while edges[-1] < rows:
+            # They grow with the run, so that a short run still has work for every worker.
+            size = min(max((self.simulations + edges[-1]) // 8, _FIRST_BATCH_ROWS), most)
+            edges.append(min(edges[-1] + size, rows))
+        return edges
+
+    def _note(self, outcome: Outcome) -> None:
+        rows, width = outcome.values.shape
+        self.simulations += rows
+        self.failures += int(np.isnan(outcome.values[:, 0]).sum()) if width else rows
+        self._guard.check(outcome, self.simulations - self.failures)
+        self._width = width or self._width
+        if not self._numbers_per_row and self.model.batched and outcome.data_shapes:
+            self._numbers_per_row = size_of(next(iter(outcome.data_shapes)))
+        self.example = outcome.example if self.example is None else self.example
+        self._last_failure = outcome.failure or self._last_failure
+        self._used_global_random |= outcome.used_global_random
+        if self._bar is not None:
+            self._bar.update(self.simulations, self.failures)
+
+    def _unbroken_start(self, finished: dict[int, Array]) -> Array:
+        """Rows after a gap are left out: they finished first by being fast, which would bias."""
+        width, pieces, row = max(self._width, 1), [], 0
+        while row in finished:
+            piece = finished[row]
+            pieces.append(piece if piece.shape[1] else np.full((len(piece), width), np.nan))
+            row += len(piece)
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty((0, width))])
+
+
+def announce(result: Result) -> Result:
+    """Issue the warnings that a result holds."""
+    for message in getattr(result, "warnings", ()):
+        warnings.warn(message, LikefreeWarning, stacklevel=4)
+    return result

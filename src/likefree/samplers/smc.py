@@ -1,0 +1,193 @@
+"""Sequential Monte Carlo ABC.
+
+Each generation simulates from a proposal fitted to the population, and the nearest `particles`
+of old and new survive (Lenormand, Jabot and Deffuant, 2013), with all that tie. Summary scales
+follow the simulations, and a survivor must lie within every earlier tolerance too (Prangle, 2017).
+
+A survivor's weight is prior / Σₜ nₜ qₜ, over all proposals qₜ and their numbers of draws nₜ
+(Owen and Zhou, 2000), so an early draw from the prior does not outweigh all the others.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from likefree.arrays import Array, require_memory, whole_number
+from likefree.distances.measure import Distance, Measure, Metric, kth_smallest
+from likefree.distances.summary import Norm
+from likefree.model import Model
+from likefree.results.posterior import Posterior
+from likefree.running.options import DEFAULT_SIMULATIONS, Options
+from likefree.samplers.comparing import Comparison, Particles, unreached
+from likefree.samplers.proposals import Proposal, fit_proposal
+from likefree.weighted import effective_size, normalised
+
+
+def smc(
+    model: Model,
+    observed: Any,
+    *,
+    simulations: int = DEFAULT_SIMULATIONS,
+    particles: int = 1000,
+    tolerance: float | None = None,
+    generations: int | None = None,
+    distance: Distance = "scaled",
+    **options: Unpack[Options],
+) -> Posterior:
+    """Shrink the tolerance until it is `tolerance`, or `generations` or the budget end.
+
+    With a `tolerance`, summary scales stay those of the prior, so that it means what it does in
+    `rejection`. A budget under four times `particles` keeps a quarter of its simulations.
+    """
+    settings = {"particles": particles, "tolerance": tolerance, "generations": generations}
+    run = Comparison("smc", model, observed, Measure(distance), simulations, settings, options)
+    size = min(whole_number(particles, "particles", 2), max(run.runner.budget // 4, 2))
+    last = None if generations is None else whole_number(generations, "generations")
+    with run.runner as runner:
+        evolution = Evolution(run, size, tolerance)
+        for _ in evolution.generations():
+            if len(evolution.history) == last:
+                break
+        return runner.finish(evolution.posterior("generations" if runner.remaining else "budget"))
+
+
+@dataclass(frozen=True)
+class Population(Particles):
+    z: Array
+    log_proposed: Array  # log(Σₜ nₜ qₜ / prior)
+
+
+class Evolution:
+    """The state of a run, which `generations` advances."""
+
+    population: Population
+
+    def __init__(self, run: Comparison, size: int, goal: float | None) -> None:
+        self._run, self._size, self._goal = run, size, goal
+        self._prior = run.runner.model.prior
+        self._proposals: list[tuple[float, Proposal]] = []
+        self._regions: list[tuple[Metric, float]] = []
+        self.history: list[dict[str, Any]] = []
+        row_bytes = 8 * (2 * self._prior.layout.width + len(run.runner.target) + 3)
+        require_memory(8 * size * row_bytes, f"a population of {size:,} particles")
+
+    @property
+    def metric(self) -> Metric:
+        return self._regions[-1][0]
+
+    @property
+    def tolerance(self) -> float:
+        return self._regions[-1][1]
+
+    @property
+    def weights(self) -> Array:
+        return normalised(-self.population.log_proposed)
+
+    @property
+    def reached_goal(self) -> bool:
+        """Without a goal, a full population of exact matches leaves nothing to improve."""
+        full = len(self.population) >= self._size
+        return full and (
+            self.tolerance == 0 if self._goal is None else self.tolerance <= self._goal
+        )
+
+    def proposal(self) -> Proposal:
+        if not self._regions:
+            return Proposal.prior(self._prior.dimension)
+        return fit_proposal(self.population.z, self.weights, self._run.runner.rng)
+
+    def generations(self) -> Iterator[None]:
+        """Yields after each generation, until the goal or the budget is reached."""
+        runner, count = self._run.runner, 2 * self._size
+        while runner.remaining:
+            before = runner.simulations
+            self._advance(count)
+            if self._regions:
+                yield
+                if self.reached_goal:
+                    return
+            # As fewer are accepted, generations grow so that each still renews the population.
+            rate = (
+                self.history[-1]["accepted"] / max(runner.simulations - before, 1)
+                if self.history
+                else 0
+            )
+            wanted = min(0.5 * self._size / rate if rate else np.inf, 2 * count, runner.stage_rows)
+            count = max(2 * self._size, int(wanted))
+        runner.require_success()
+
+    def posterior(self, stop_reason: str) -> Posterior:
+        warnings = []
+        if self.reached_goal:
+            stop_reason = "tolerance"
+        elif self._goal is not None and self.tolerance > self._goal:
+            warnings.append(unreached(self._goal, self.tolerance))
+        details = {"tolerance": self.tolerance, "history": tuple(self.history)}
+        return self._run.posterior(self.population, self.weights, stop_reason, *warnings, **details)
+
+    def _advance(self, count: int) -> None:
+        runner, proposal = self._run.runner, self.proposal()
+        places, theta, z = self._prior.propose(count, lambda n: proposal.draw(n, runner.rng))
+        values = runner.run(theta)
+        if not len(values):
+            return
+        # Draws that the constraint refused count as drawn, or the weights would be off.
+        log_drawn = float(np.log(places[len(values) - 1] + 1))
+        self._proposals.append((log_drawn, proposal))
+        rows = np.flatnonzero(~np.isnan(values[:, 0]))
+        unknown = np.full(len(rows), np.nan)
+        new = Population(theta[rows], values[rows], unknown, z[rows], unknown)
+        if self._regions:
+            old = self.population
+            log_proposed = np.logaddexp(old.log_proposed, log_drawn + proposal.log_ratio(old.z))
+            self._select(new, [replace(old, log_proposed=log_proposed)])
+        elif len(new):
+            self._select(new, [])
+
+    def _select(self, new: Population, old: list[Population]) -> None:
+        simulated, metric = len(new), self._next_metric(new.values)
+        for earlier, tolerance in reversed(self._regions):
+            distances = earlier(new.values)
+            new = replace(new, distances=distances)[distances <= tolerance]
+        if self._regions and metric is self.metric:
+            tolerance_now = self._regions.pop()[1]  # The next region lies inside this one.
+            pool = Population.joined(*old, replace(new, distances=metric(new.values)))
+        else:
+            tolerance_now, pool = np.inf, Population.joined(*old, new)
+            pool = replace(pool, distances=metric(pool.values))
+        tolerance = kth_smallest(pool.distances, self._size)
+        if len(pool) < self._size and self._run.runner.remaining:
+            tolerance = tolerance_now  # Failures have left room for more.
+        tolerance = max(tolerance, -np.inf if self._goal is None else self._goal)
+        self._regions.append((metric, tolerance))
+        pool = pool[pool.distances <= tolerance]
+        fresh = np.isnan(pool.log_proposed)
+        terms = [log_drawn + q.log_ratio(pool.z[fresh]) for log_drawn, q in self._proposals]
+        pool.log_proposed[fresh] = np.logaddexp.reduce(terms, axis=0)
+        self.population = pool
+        self.history.append(
+            {
+                "simulations": self._run.runner.simulations,
+                "tolerance": tolerance,
+                "accepted": int(fresh.sum()),
+                "acceptance": float(fresh.sum() / max(simulated, 1)),
+                "ess": effective_size(self.weights),
+            }
+        )
+
+    def _next_metric(self, values: Array) -> Metric:
+        if not self._regions:
+            return self._run.metric(values)
+        current = self.metric
+        adapts = self._goal is None and self._run.measure.name in ("scaled", "mahalanobis")
+        if not (
+            adapts and isinstance(current, Norm) and len(values) > max(self._size, values.shape[1])
+        ):
+            return current
+        # Only relative scales adapt, so that tolerances compare between generations.
+        refitted: Norm = self._run.metric(values)
+        return replace(
+            refitted, scales=refitted.scales * np.exp(current.log_unit - refitted.log_unit)
+        )

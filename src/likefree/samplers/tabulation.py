@@ -1,0 +1,45 @@
+"""Simulating a table from the prior."""
+
+from typing import Unpack
+
+import numpy as np
+
+from likefree.arrays import require_memory
+from likefree.model import Model
+from likefree.results.table import Table
+from likefree.running.options import DEFAULT_SIMULATIONS, Options
+from likefree.running.runner import Runner
+
+
+def simulate(
+    model: Model,
+    simulations: int = DEFAULT_SIMULATIONS,
+    *,
+    data: bool = False,
+    **options: Unpack[Options],
+) -> Table:
+    """Draw parameters from the prior and simulate at each. `data=True` keeps whole data sets."""
+    with Runner(
+        model,
+        simulations=simulations,
+        method="simulate",
+        settings={"data": data},
+        keep_data=data,
+        **options,
+    ) as runner:
+        theta, values, filled = np.empty(0), np.empty(0), 0
+        for new_theta, new_values in runner.from_prior():
+            if not filled:
+                widths = 2 * new_theta.shape[1] + new_values.shape[1]
+                require_memory(8 * runner.budget * widths, f"a table of {runner.budget:,} rows")
+                theta = np.empty((runner.budget, new_theta.shape[1]))
+                values = np.empty((runner.budget, new_values.shape[1]))
+            rows = slice(filled, filled := filled + len(new_theta))
+            theta[rows], values[rows] = new_theta, new_values
+        runner.require_success()
+        summaries, data_sets = runner.split(values[:filled]) if data else (values[:filled], None)
+        parameters = model.prior.layout.unpack(theta[:filled])
+        table = Table(parameters, summaries, data=data_sets, prior=model.prior)
+        table.model, table.summary_names = model, model.summary_names
+        table.record, table.data_shapes = runner.record(), runner.data_shapes
+        return runner.finish(table)

@@ -1,0 +1,78 @@
+"""The one weighted-sample type."""
+
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.errors import InputError
+
+
+def normalised(log_weights: Array) -> Array:
+    """Weights that sum to one, from their logarithms."""
+    weights = np.exp(log_weights - log_weights.max())
+    return np.asarray(weights / weights.sum())
+
+
+def effective_size(weights: Array) -> float:
+    """Kish's effective sample size, (Σw)² / Σw²."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
+def systematic_indices(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """`count` indices, in random order, each within one of its expected number of copies."""
+    cumulative = np.cumsum(weights)
+    points = (rng.random() + np.arange(count)) * (cumulative[-1] / count)
+    return rng.permutation(np.searchsorted(cumulative[:-1], points, side="right"))
+
+
+def central_probabilities(level: float) -> tuple[float, float]:
+    """The probabilities at the ends of an equal-tailed interval."""
+    if not 0 < level < 1:
+        raise InputError(f"the level must be between 0 and 1, such as 0.95, not {level!r}")
+    return (1 - level) / 2, (1 + level) / 2
+
+
+class Weighted:
+    """Draws along the first axis of `values`, with weights that sum to one."""
+
+    def __init__(self, values: Array, weights: Array | None = None) -> None:
+        self.values = np.asarray(values)
+        weights = np.ones(len(self.values)) if weights is None else np.asarray(weights, float)
+        self.weights: Array = weights / weights.sum()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def ess(self) -> float:
+        return effective_size(self.weights)
+
+    def mean(self) -> Any:
+        return np.einsum("i,i...->...", self.weights, self.values)[()]
+
+    def std(self) -> Any:
+        squares = Weighted(np.square(self.values - self.mean()), self.weights)
+        return np.sqrt(squares.mean() * self._bessel)
+
+    def covariance(self) -> Array:
+        centred = (self.values - self.mean()).reshape(len(self), -1)
+        return np.asarray((centred.T * self.weights) @ centred * self._bessel)
+
+    def quantile(self, probabilities: Any) -> Any:
+        """Always one of the draws, so that it stays in the support, also a discrete one."""
+        return np.quantile(
+            self.values, probabilities, axis=0, weights=self.weights, method="inverted_cdf"
+        )
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        lower, upper = self.quantile(central_probabilities(level))
+        return lower, upper
+
+    def resample(self, count: int, rng: np.random.Generator) -> Array:
+        return self.values[systematic_indices(self.weights, count, rng)]
+
+    @property
+    def _bessel(self) -> float:
+        ess = self.ess
+        return ess / (ess - 1) if ess > 1 else 1.0
