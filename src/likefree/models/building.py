@@ -31,7 +31,7 @@ def merge_priors(
     """The user's `priors` over the model's `defaults`, in the order of the defaults.
 
     `limits` gives the closed range in which a parameter has a meaning. A fixed value or a prior
-    that reaches outside it is refused.
+    that reaches outside it is refused, and so is a scale (a range from 0 to infinity) fixed at 0.
     """
     for name in priors:
         if name not in defaults:
@@ -41,6 +41,8 @@ def merge_priors(
     merged = {**defaults, **priors}
     for name, (lowest, highest) in (limits or {}).items():
         reach = _reach(merged[name])
+        if reach.size and (lowest, highest) == (0, np.inf) and reach.max() <= 0:
+            raise InputError(f"{name} of {model} must be positive, not {reach.max():g}")
         if reach.size and not lowest <= reach.min() <= reach.max() <= highest:
             given = " to ".join(f"{end:g}" for end in np.unique([reach.min(), reach.max()]))
             raise InputError(

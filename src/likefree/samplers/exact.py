@@ -1,0 +1,207 @@
+"""The posterior from a model's own likelihood, with no simulation.
+
+It is the yardstick for the other methods. Like them it works on the prior's normal scores z, where
+every prior is N(0, I): by adaptive quadrature for one score, and by importance sampling for more.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from likefree.arrays import Array, Seed
+from likefree.data import normal_form, shapes_of, size_of
+from likefree.errors import InputError
+from likefree.mixture import Mixture, fit_mixture, standard_normal_log_density
+from likefree.model import Model
+from likefree.results.posterior import Posterior
+from likefree.running.options import seed_from
+from likefree.running.record import Record
+from likefree.running.runner import announce
+from likefree.running.streams import keyed_sequence
+from likefree.weighted import Weighted, effective_size, normalised
+
+_DRAWS = 4000
+_MOST_DIMENSIONS = 20
+_NUMBERS_PER_CALL = 2**17
+_CELL_ERROR = 2e-4  # Of the posterior's mass.
+_MOST_CELLS = 20_000
+_MOST_ROUNDS = 200
+_MOST_FINAL_ROUNDS = 100
+_LEAST_ESS = 100
+
+
+def exact(model: Model, observed: Any, *, rng: Seed = None) -> Posterior:
+    """The posterior under the model's prior and its `loglikelihood`, for up to 20 parameters.
+
+    The result has an effective sample size of about 4000. A log-likelihood that is not finite
+    counts as impossible. Like any method that explores, it can miss a narrow, isolated mode.
+    """
+    if not isinstance(model, Model) or model.loglikelihood is None:
+        name = model.name if isinstance(model, Model) else f"a {type(model).__name__}"
+        raise InputError(f"the exact posterior needs a model's loglikelihood, and {name} has none")
+    prior = model.prior
+    if not 1 <= prior.dimension <= _MOST_DIMENSIONS:
+        raise InputError(
+            f"the exact posterior takes 1 to {_MOST_DIMENSIONS} random parameters, "
+            f"not {prior.dimension}"
+        )
+    seed = seed_from(rng)
+    generator = np.random.default_rng(keyed_sequence(seed, "exact"))
+    density = _LogPosterior(model, observed)
+    integrate = _by_quadrature if prior.dimension == 1 else _by_importance
+    z, weights = integrate(density, generator)
+    theta = prior.from_normal(z)
+    kept = (weights > 0) & prior.allows(theta)
+    return announce(
+        Posterior(
+            theta[kept],
+            weights[kept] / weights[kept].sum(),
+            prior.layout,
+            prior,
+            Record("exact likelihood", seed, stop_reason="converged"),
+            model,
+            observed,
+            diagnostics={"likelihood_evaluations": density.evaluations},
+        )
+    )
+
+
+class _LogPosterior:
+    """The log posterior density of rows of z, up to a constant."""
+
+    def __init__(self, model: Model, observed: Any) -> None:
+        model.summarise(observed)  # It refuses data with gaps, or of the wrong shape.
+        self.model, self.prior, self.data = model, model.prior, normal_form(observed)
+        self.rows_per_call = _NUMBERS_PER_CALL // max(size_of(shapes_of(observed)), 1) + 1
+        self.evaluations = 0
+
+    def __call__(self, z: Array) -> Array:
+        theta = self.prior.from_normal(z)
+        allowed = np.flatnonzero(self.prior.allows(theta))
+        values = np.full(len(z), -np.inf)
+        for start in range(0, len(allowed), self.rows_per_call):
+            rows = allowed[start : start + self.rows_per_call]
+            values[rows] = self._loglikelihood(theta[rows])
+        self.evaluations += len(allowed)
+        return np.where(np.isfinite(values), values, -np.inf) + standard_normal_log_density(z)
+
+    def _loglikelihood(self, theta: Array) -> Array:
+        assert self.model.loglikelihood is not None
+        layout = self.prior.layout
+        with np.errstate(all="ignore"):  # The search reaches far into the prior's tails.
+            values = self.model.loglikelihood(self.data, **layout.unpack(theta), **layout.fixed)
+        if np.shape(values) != (len(theta),):
+            raise InputError(
+                f"loglikelihood must return one value for each of {len(theta)} draws, "
+                f"not shape {np.shape(values)}"
+            )
+        return np.asarray(values)
+
+
+def _impossible() -> InputError:
+    return InputError("the data have zero likelihood at every parameter value that was tried")
+
+
+def _by_quadrature(density: _LogPosterior, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Stratified draws from a piecewise-linear log density, with cells halved until it fits."""
+    z = np.sinh(np.linspace(-4.2, 4.2, 23))
+    values = density(z[:, None])
+    if values.max() == -np.inf:  # The support may be narrow.
+        z = np.union1d(z, np.linspace(-5, 5, _MOST_CELLS // 2))
+        values = density(z[:, None])
+    if values.max() == -np.inf:
+        raise _impossible()
+    errors = np.full(len(z) - 1, 100.0)
+    while len(cells := _rough_cells(z, values, errors)):
+        if len(z) > _MOST_CELLS:
+            raise InputError("the log-likelihood is too rough to integrate; is it random?")
+        middles = (z[cells] + z[cells + 1]) / 2
+        found = density(middles[:, None])
+        with np.errstate(invalid="ignore"):
+            miss = abs(found - (values[cells] + values[cells + 1]) / 2)
+        # Halving a cell quarters its error. A larger fall may be a midpoint on the chord by chance.
+        errors[cells] = np.maximum(np.fmin(miss / 4, 1e300), np.minimum(errors[cells], 1) / 6)
+        errors = np.insert(errors, cells, errors[cells])
+        z, values = np.insert(z, cells + 1, middles), np.insert(values, cells + 1, found)
+
+    fine = np.interp(np.arange(0, len(z) - 1 + 1 / 32, 1 / 16), np.arange(len(z)), z)
+    heights = np.interp((fine[1:] + fine[:-1]) / 2, z, np.maximum(values - values.max(), -1e6))
+    cdf = np.r_[0, np.cumsum(normalised(heights + np.log(np.diff(fine))))]
+    levels = (rng.permutation(_DRAWS) + 0.5) / _DRAWS
+    return np.interp(levels, cdf, fine)[:, None], np.ones(_DRAWS)
+
+
+def _rough_cells(z: Array, values: Array, errors: Array) -> Array:
+    """The cells in which an error of this size in the log density would misplace much mass."""
+    relative, widths = values - values.max(), np.diff(z)
+    higher, lower = np.maximum(relative[1:], relative[:-1]), np.minimum(relative[1:], relative[:-1])
+    total = widths @ np.exp((higher + lower) / 2)
+    # Beside a local maximum, a peak may hide inside the cell.
+    peaks = (values >= np.r_[-np.inf, values[:-1]]) & (values >= np.r_[values[1:], -np.inf])
+    tops = np.minimum(higher + 4 * errors * (peaks[1:] | peaks[:-1]), 0)
+    misplaced = widths * np.exp(tops) * np.minimum(errors, 1)
+    return np.flatnonzero((misplaced > _CELL_ERROR * total) & (widths > 1e-12))
+
+
+def _by_importance(density: _LogPosterior, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Adapt a Gaussian mixture to the posterior, then weight fresh draws from it.
+
+    Each round refits to its weights raised to the power that leaves enough effective draws (Korba
+    and Portier, AISTATS 2022), so it moves only part of the way, however narrow the posterior is.
+    """
+    dimension = density.prior.dimension
+    count = 400 + 25 * dimension**2
+
+    def weigh(proposal: Mixture) -> tuple[Array, Array]:
+        z = proposal.draw(count, rng)
+        return z, density(z) - proposal.log_density(z)
+
+    proposal = Mixture(np.ones(1), np.zeros((1, dimension)), np.eye(dimension)[None])
+    near = 0
+    for _ in range(_MOST_ROUNDS):
+        z, log_weights = weigh(proposal)
+        possible = log_weights > -np.inf
+        if possible.sum() < 5 * dimension:
+            continue
+        power = _flattening(log_weights[possible])
+        weights = normalised(power * log_weights[possible])
+        proposal = _defensive(fit_mixture(Weighted(z[possible], weights), 3, rng))
+        near += power > 0.5
+        if near == 3:
+            break
+
+    rounds = []
+    for _ in range(_MOST_FINAL_ROUNDS):
+        rounds.append(weigh(proposal))
+        z, log_weights = (np.concatenate(parts) for parts in zip(*rounds, strict=True))
+        ess = effective_size(normalised(log_weights)) if log_weights.max() > -np.inf else 0
+        if ess >= _DRAWS:
+            break
+    if ess == 0:
+        raise _impossible()
+    if ess < _LEAST_ESS:
+        raise InputError(
+            f"the exact posterior is too irregular to find: {len(z):,} draws gave an effective "
+            f"sample size of {ess:.0f}; fix some parameters or narrow their priors"
+        )
+    return z, normalised(log_weights)
+
+
+def _flattening(log_weights: Array) -> float:
+    """The largest power, up to 1, at which the weights' effective size is 30% of their number."""
+
+    def surplus(log_power: float) -> float:
+        return effective_size(normalised(np.exp(log_power) * log_weights)) - 0.3 * len(log_weights)
+
+    return 1.0 if surplus(0) >= 0 else np.exp(brentq(surplus, -720, 0, xtol=0.01))
+
+
+def _defensive(mixture: Mixture) -> Mixture:
+    """The mixture with wider copies of itself, which keep the weights in the tails bounded."""
+    shares, inflations = np.array([0.8, 0.16, 0.04]), (1.1, 3, 15)
+    return Mixture(
+        np.outer(shares, mixture.shares).ravel(),
+        np.tile(mixture.means, (len(shares), 1)),
+        np.concatenate([inflation * mixture.covariances for inflation in inflations]),
+    )

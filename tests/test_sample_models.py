@@ -1,0 +1,109 @@
+"""The built-in models of an independent sample."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import likefree as lf
+from likefree.stats import lookup
+
+pytestmark = pytest.mark.filterwarnings("error")
+CASES = {
+    "rosenblatt": ({"D": 0.1, "loc": 2, "scale": 3}, lf.stats.rosenblatt(0.1, 2, 3)),
+    "gandk": ({"A": 3, "B": 2, "g": -2, "k": 0.5, "c": 0.8}, lf.stats.gandk(-2, 0.5, 0.8, 3, 2)),
+    "normal": ({"loc": 2, "scale": 3}, stats.norm(2, 3)),
+}
+
+
+def batch(parameters, size):
+    first = next(iter(parameters))
+    return {**parameters, first: np.full(size, parameters[first])}
+
+
+def test_tabulated_normal_scores():
+    levels = np.r_[np.geomspace(1e-16, 0.5, 10**5), 1 - np.geomspace(2e-16, 0.5, 10**5)]
+    assert_allclose(lookup.normal_scores(levels.copy()), special.ndtri(levels), rtol=0, atol=4e-6)
+    assert_allclose(lookup.normal_scores(np.array([0.0, 1.0])), [-8.29, 8.29], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("n", "ranks"), [(2, [1, 2]), (1000, [1, 2, 500, 997]), (10**7, [3, 10**6])]
+)
+def test_order_statistics_have_their_beta_distributions(n, ranks):
+    levels = special.ndtr(lookup.order_scores(np.random.default_rng(0), n, np.array(ranks), 10**5))
+    for rank, values in zip(ranks, levels, strict=True):
+        assert stats.kstest(values, stats.beta(rank, n + 1 - rank).cdf).pvalue > 0.002
+    assert stats.kstest(levels[0], stats.beta(ranks[0] + 0.1, n + 1 - ranks[0]).cdf).pvalue < 1e-9
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_simulator_direct_summaries_and_likelihood_describe_one_distribution(name):
+    parameters, distribution = CASES[name]
+    rng = np.random.default_rng(1)
+    x = distribution.rvs(200, random_state=rng)
+    model = pickle.loads(pickle.dumps(getattr(lf.models, name)(x)))
+    samples = model.simulator(rng, **batch(parameters, 4000))
+    assert stats.kstest(samples[:500].ravel(), distribution.cdf).pvalue > 0.002
+    direct, whole = model.direct(rng, **batch(parameters, 4000)), model.summary(samples)
+    assert direct.shape == (4000, len(model.summary_names))
+    assert stats.ks_2samp(direct, whole).pvalue.min() > 1e-4
+    assert stats.ks_2samp(direct, model.summary(1.1 * samples)).pvalue.min() < 1e-9
+    assert_allclose(np.corrcoef(direct.T), np.corrcoef(whole.T), atol=4.5 * np.sqrt(2 / 4000))
+    assert_allclose(model.loglikelihood(x, **batch(parameters, 2)), distribution.logpdf(x).sum())
+
+
+@given(st.lists(st.integers(-3, 3), min_size=2, max_size=300).filter(lambda x: min(x) < max(x)))
+def test_summaries_survive_ties_and_move_with_the_data(values):
+    x = np.array(values)
+    model = lf.models.rosenblatt(x)
+    summary, moved = model.summarise(x)[0], model.summarise(1e-9 * (x[::-1] + 5))[0]
+    assert_allclose(moved[0] * 1e9 - 5, summary[0], atol=1e-9)
+    assert_allclose(moved[1] - np.log(1e-9), summary[1], atol=1e-9)
+    assert_allclose(moved[2:], summary[2:], atol=1e-9)
+
+
+@pytest.mark.parametrize("D", [0.1, 0.2, 0.3, 0.4])
+def test_a_linear_estimate_from_the_summaries_is_near_the_cramer_rao_bound(D):
+    model = lf.models.rosenblatt(np.arange(1000))
+    low, middle, high = (
+        model.direct(np.random.default_rng(0), np.full(20_000, D + step), 0, 1)
+        for step in (-0.002, 0, 0.002)
+    )
+    slope = (high - low).mean(axis=0) / 0.004
+    information = slope @ np.linalg.solve(np.cov(middle.T), slope)
+    assert 0.98 < np.sqrt(1000 * lf.stats.rosenblatt.fisher_information(D) / information) < 1.06
+
+
+def test_parameters_that_give_no_distribution_fail():
+    rng, x = np.random.default_rng(0), np.arange(50)
+    for model, parameters in (
+        (lf.models.gandk(x), {"A": 0, "B": 1, "g": 1, "k": np.array([0, -0.3]), "c": 0.8}),
+        (lf.models.rosenblatt(x), {"D": np.array([0.5, 0.6]), "loc": 0, "scale": 1}),
+        (lf.models.normal(x), {"loc": 0, "scale": np.array([1, -1])}),
+    ):
+        for function in (model.simulator, model.direct):
+            assert np.isfinite(function(rng, **parameters)).all(axis=1).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("data", "priors", "message"),
+    [
+        ([1, 2, 3], {"d": 0.2}, "no parameter 'd': its parameters are D, loc, scale"),
+        ([1, 2, 3], {"D": stats.uniform(0, 1)}, "between 0 and 0.5, but it was given 0 to 1"),
+        ([1, 2, 3], {"D": 0.7}, "given 0.7"),
+        ([1, 2, 3], {"scale": stats.Normal()}, "scale of rosenblatt"),
+        ([1, 2, 3], {"scale": 0}, "scale of rosenblatt"),
+        ([1, np.nan, 3], {}, "position 1"),
+        ([1], {}, "at least 2"),
+        ([2, 2, 2], {}, "every value is 2"),
+        (np.eye(3), {}, "one column"),
+    ],
+)
+def test_unusable_arguments_are_named(data, priors, message):
+    with pytest.raises(lf.InputError, match=message):
+        lf.models.rosenblatt(data, **priors)
