@@ -19,8 +19,8 @@ from scipy import fft
 from likefree.arrays import Array, finite_array, require_memory, whole_number
 from likefree.errors import InputError
 
-BLOCK = 2**15  # Values in a block, so that its working arrays stay in the cache.
-WORKING_ARRAYS = 16
+BLOCK = 2**16  # Values in a block, so that its working arrays stay in the cache.
+WORKING_ARRAYS = 24
 
 
 def embedding_size(n: int) -> int:
@@ -45,24 +45,29 @@ def synthesise(eigenvalues: Array, level: Array, n: int, rng: np.random.Generato
     A Rayleigh amplitude with a uniform phase is a pair of normal coefficients (Box and Muller), at
     a third of their cost. Only the phase is in single precision, where the sine is vectorised.
     """
-    amplitude = rng.standard_exponential(eigenvalues.shape)
+    m = eigenvalues.shape[1]
+    coefficients = np.empty((2, *eigenvalues.shape))
+    amplitude = rng.random(out=coefficients[1])
+    np.log(np.subtract(1, amplitude, out=amplitude), out=amplitude)
     amplitude *= eigenvalues
-    np.sqrt(np.abs(amplitude, out=amplitude), out=amplitude)  # A zero may be rounded below zero.
+    np.sqrt(np.abs(amplitude, out=amplitude), out=amplitude)  # Also mends zeros rounded below zero.
     phase = rng.random(eigenvalues.shape, dtype=np.float32)
     phase *= np.float32(2 * np.pi)
-    series = fft.dct(amplitude * np.cos(phase), overwrite_x=True)[:, :n]
-    amplitude *= np.sin(phase)
-    series[:, 1:] += fft.dst(amplitude, overwrite_x=True)[:, : n - 1]
-    series *= (2 * eigenvalues.shape[1]) ** -0.5
-    series += np.sqrt(level) * rng.standard_normal(level.shape)
-    return series
+    np.multiply(amplitude, np.cos(phase), out=coefficients[0])
+    amplitude *= np.sin(phase, out=phase)
+    # sin(ωⱼt) = ±cos(ωⱼ(m − t)), and the coefficients' signs are random: one transform does both.
+    cosines, sines = fft.dct(coefficients, overwrite_x=True)
+    cosines[:, 1:] += sines[:, :0:-1]
+    cosines *= (2 * m) ** -0.5
+    cosines += np.sqrt(level) * rng.standard_normal(level.shape)
+    return cosines[:, :n]
 
 
 def in_blocks(function: Callable[[slice], Array], rows: int, length: int, width: int) -> Array:
     """`function` over `rows` rows, as many at once as fit the cache if each works on `length`."""
     require_memory(8.0 * rows * width, f"an array of {rows:,} by {width:,} values")
     result = np.empty((rows, width))
-    step = max(1, BLOCK // length)
+    step = max(2, BLOCK // length)  # SciPy transforms rows in pairs, at little extra cost.
     for start in range(0, rows, step):
         block = slice(start, start + step)
         result[block] = function(block)

@@ -1,0 +1,143 @@
+"""Built-in models of a stationary series with long memory.
+
+Each is loc + scale × a standard process. By default loc is normal about the data's mean, and scale
+is uniform in its logarithm over a factor of ten either side of what the data suggest.
+
+With `marginal="empirical"` the series is instead any increasing function of the process, and only
+the ranks of the data are used (Hoff's rank likelihood, 2007). There is then no loc or scale, and a
+simulated series is the observed values in the order of the process.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from likefree.arrays import Array, finite_array, whole_number
+from likefree.errors import InputError
+from likefree.model import Model
+from likefree.models.building import merge_priors, varying_values
+from likefree.models.series_forms import Form, Ranked, Scaled
+from likefree.prior.joint import Prior
+from likefree.stats import long_memory_gaussian as gaussian
+from likefree.stats import long_memory_rosenblatt
+from likefree.summaries import moments
+
+LEAST_VALUES = 32
+HIGHEST_ORDER = 12
+# Simulating takes 30/(1 − root) extra steps, which has no mean under a prior that reaches 1.
+LARGEST_ROOT = 0.999
+_LIMITS = {"fgn": {"H": (0, 1)}, "rosenblatt_noise": {"H": (0.5, 1)}, "arfima": {"d": (-0.5, 0.5)}}
+
+
+def fgn(data: Any, *, marginal: str | None = None, **priors: Any) -> Model:
+    """Fractional Gaussian noise with mean loc and standard deviation scale.
+
+    By default H is uniform on (0.01, 0.99).
+    """
+    form = _form("fgn", data, marginal, gaussian.fgn, {})
+    return _model("fgn", form, _priors("fgn", form, {"H": stats.uniform(0.01, 0.98)}, priors), data)
+
+
+def rosenblatt_noise(data: Any, *, marginal: str | None = None, **priors: Any) -> Model:
+    """Increments of the Rosenblatt process: the correlations of `fgn`, with a skewed marginal.
+
+    By default H is uniform on (0.5, 0.99).
+    """
+    name = "rosenblatt_noise"
+    form = _form(name, data, marginal, long_memory_rosenblatt.rosenblatt_noise, {})
+    return _model(name, form, _priors(name, form, {"H": stats.uniform(0.5, 0.49)}, priors), data)
+
+
+def arfima(
+    data: Any, *, order: tuple[int, int] = (0, 0), marginal: str | None = None, **priors: Any
+) -> Model:
+    """ARFIMA(p, d, q) with mean loc and innovations of standard deviation scale. "H" is d + ½.
+
+    By default d is uniform on (−0.49, 0.49), and the coefficients at lag k in the vectors ar and
+    ma are N(0, (0.8/k)²). Any prior on them is restricted to inverse roots below 0.999 in modulus,
+    which makes the model stationary and invertible. `d=0` gives ARMA(p, q).
+    """
+    lags = _lags(order)
+    if extra := sorted({"ar", "ma"} & priors.keys() - lags.keys()):
+        raise InputError(f"arfima has no {extra[0]} with order={order}: give order=(p, q)")
+    form = _form("arfima", data, marginal, gaussian.arfima, lags)
+    filters = {name: stats.norm(0, 0.8 / np.arange(1, count + 1)) for name, count in lags.items()}
+    entries = _priors("arfima", form, {"d": stats.uniform(-0.49, 0.98), **filters}, priors)
+    layout = Prior(entries).layout
+    for name, count in lags.items():
+        fixed = name in layout.fixed
+        given = finite_array(entries[name], name).size if fixed else layout.subset([name])[0].width
+        if given != count:
+            raise InputError(f"{name} must have length {count} with order={order}, not {given}")
+    # One step refuses fixed values that are not stationary, before any run starts.
+    gaussian.arfima(layout.fixed.get("d", 0), 1, ar=layout.fixed.get("ar"), rng=0)
+    where = _stable({name: count for name, count in lags.items() if name not in layout.fixed})
+    return _model("arfima", form, Prior(entries, where=where), data, H=lambda d: d + 0.5)
+
+
+def _form(
+    name: str, data: Any, marginal: str | None, process: Callable[..., Array], lags: dict[str, int]
+) -> Form:
+    if marginal not in (None, "empirical"):
+        raise InputError(f'marginal must be "empirical" or None, not {marginal!r}')
+    values = varying_values(name, data, LEAST_VALUES)
+    return Ranked(values, process, lags) if marginal else Scaled(values, process, lags)
+
+
+def _priors(
+    name: str, form: Form, defaults: Mapping[str, Any], priors: Mapping[str, Any]
+) -> dict[str, Any]:
+    if isinstance(form, Ranked):
+        return merge_priors(f"{name} with an empirical marginal", defaults, priors, _LIMITS[name])
+    mean, sd = moments(form.values, 2)
+    typical = form.summary.innovation_sd(form.values) if name == "arfima" else sd
+    nuisance = {
+        "loc": stats.norm(mean, 3 * sd),
+        "scale": stats.loguniform(typical / 10, typical * 10),
+    }
+    limits = {**_LIMITS[name], "scale": (0, np.inf)}
+    return merge_priors(name, {**defaults, **nuisance}, priors, limits)
+
+
+def _model(name: str, form: Form, prior: Any, data: Any, **derived: Any) -> Model:
+    return Model(
+        form.simulate,
+        prior,
+        summary=form.summarise,
+        batched=True,
+        direct=form.direct,
+        threadsafe=True,
+        derived=derived,
+        structure="series",
+        summary_names=form.summary_names,
+        sized_to=data,
+        name=name,
+    )
+
+
+def _lags(order: Any) -> dict[str, int]:
+    """The length of ar and of ma, for those that the model has."""
+    if not isinstance(order, tuple | list) or len(order) != 2:
+        raise InputError(f"order must be a pair (p, q), not {order!r}")
+    counts = [whole_number(count, "each order", least=0) for count in order]
+    if max(counts) > HIGHEST_ORDER:
+        raise InputError(f"each order can be at most {HIGHEST_ORDER}, not {max(counts)}")
+    return {name: count for name, count in zip(("ar", "ma"), counts, strict=True) if count}
+
+
+def _stable(lags: Mapping[str, int]) -> Callable[..., Array] | None:
+    """The constraint on the random coefficients. It names no others, so d keeps its own prior."""
+
+    def stable(coefficients: Array, name: str) -> Array:
+        # A constraint gets one draw, or many along the last axis.
+        rows = np.reshape(coefficients, (lags[name], -1)).T
+        return np.squeeze(gaussian.largest_root(rows) < LARGEST_ROOT)
+
+    constraints: dict[tuple[str, ...], Callable[..., Array]] = {
+        ("ar",): lambda ar: stable(ar, "ar"),
+        ("ma",): lambda ma: stable(-ma, "ma"),
+        ("ar", "ma"): lambda ar, ma: stable(ar, "ar") & stable(-ma, "ma"),
+    }
+    return constraints.get(tuple(lags))
