@@ -18,7 +18,8 @@ from likefree.arrays import Array, finite_array, whole_number
 from likefree.errors import InputError
 from likefree.model import Model
 from likefree.models.building import merge_priors, varying_values
-from likefree.models.series_forms import Form, Ranked, Scaled
+from likefree.models.series_forms import Form, Ranked, Scaled, Skewed
+from likefree.models.series_summary import Spectrum
 from likefree.prior.joint import Prior
 from likefree.stats import long_memory_gaussian as gaussian
 from likefree.stats import long_memory_rosenblatt
@@ -26,6 +27,7 @@ from likefree.summaries import moments
 
 LEAST_VALUES = 32
 HIGHEST_ORDER = 12
+LOW_BANDS = 3
 # Simulating takes 30/(1 − root) extra steps, which has no mean under a prior that reaches 1.
 LARGEST_ROOT = 0.999
 _LIMITS = {"fgn": {"H": (0, 1)}, "rosenblatt_noise": {"H": (0.5, 1)}, "arfima": {"d": (-0.5, 0.5)}}
@@ -36,7 +38,8 @@ def fgn(data: Any, *, marginal: str | None = None, **priors: Any) -> Model:
 
     By default H is uniform on (0.01, 0.99).
     """
-    form = _form("fgn", data, marginal, gaussian.fgn, {})
+    values = varying_values("fgn", data, LEAST_VALUES)
+    form = _form(marginal, Scaled)(values, gaussian.fgn, Spectrum(values.size, lags=2))
     return _model("fgn", form, _priors("fgn", form, {"H": stats.uniform(0.01, 0.98)}, priors), data)
 
 
@@ -45,8 +48,9 @@ def rosenblatt_noise(data: Any, *, marginal: str | None = None, **priors: Any) -
 
     By default H is uniform on (0.5, 0.99).
     """
-    name = "rosenblatt_noise"
-    form = _form(name, data, marginal, long_memory_rosenblatt.rosenblatt_noise, {})
+    name, process = "rosenblatt_noise", long_memory_rosenblatt.rosenblatt_noise
+    values = varying_values(name, data, LEAST_VALUES)
+    form = _form(marginal, Skewed)(values, process, Spectrum(values.size, lags=1))
     return _model(name, form, _priors(name, form, {"H": stats.uniform(0.5, 0.49)}, priors), data)
 
 
@@ -62,7 +66,9 @@ def arfima(
     lags = _lags(order)
     if extra := sorted({"ar", "ma"} & priors.keys() - lags.keys()):
         raise InputError(f"arfima has no {extra[0]} with order={order}: give order=(p, q)")
-    form = _form("arfima", data, marginal, gaussian.arfima, lags)
+    values = varying_values("arfima", data, LEAST_VALUES)
+    residuals = (sum(lags.values()) + 1, LOW_BANDS) if lags else (0, 0)
+    form = _form(marginal, Scaled)(values, gaussian.arfima, Spectrum(values.size, *residuals), lags)
     filters = {name: stats.norm(0, 0.8 / np.arange(1, count + 1)) for name, count in lags.items()}
     entries = _priors("arfima", form, {"d": stats.uniform(-0.49, 0.98), **filters}, priors)
     layout = Prior(entries).layout
@@ -77,13 +83,10 @@ def arfima(
     return _model("arfima", form, Prior(entries, where=where), data, H=lambda d: d + 0.5)
 
 
-def _form(
-    name: str, data: Any, marginal: str | None, process: Callable[..., Array], lags: dict[str, int]
-) -> Form:
+def _form(marginal: str | None, own: type[Form]) -> type[Form]:
     if marginal not in (None, "empirical"):
         raise InputError(f'marginal must be "empirical" or None, not {marginal!r}')
-    values = varying_values(name, data, LEAST_VALUES)
-    return Ranked(values, process, lags) if marginal else Scaled(values, process, lags)
+    return Ranked if marginal else own
 
 
 def _priors(
@@ -92,7 +95,7 @@ def _priors(
     if isinstance(form, Ranked):
         return merge_priors(f"{name} with an empirical marginal", defaults, priors, _LIMITS[name])
     mean, sd = moments(form.values, 2)
-    typical = form.summary.innovation_sd(form.values) if name == "arfima" else sd
+    typical = np.exp(form.spectrum(form.values[None])[1][0]) if name == "arfima" else sd
     nuisance = {
         "loc": stats.norm(mean, 3 * sd),
         "scale": stats.loguniform(typical / 10, typical * 10),

@@ -1,32 +1,37 @@
-"""The two ways in which a standard process becomes a series like the data."""
+"""The ways in which a standard process becomes a series like the data, and their summaries."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special, stats
 
 from likefree.arrays import Array
-from likefree.models.series_summary import SeriesSummary
+from likefree.models.sample_summary import Spacings
+from likefree.models.series_summary import Spectrum
 from likefree.stats.long_memory_embedding import in_blocks
 
 
+@dataclass
 class Form(ABC):
     """`process` is a simulator of `lf.stats`; `lags` has the length of each vector parameter."""
 
-    def __init__(
-        self, values: Array, process: Callable[..., Array], lags: Mapping[str, int]
-    ) -> None:
-        self.values, self.process, self.lags = values, process, lags
-        self.summary = SeriesSummary(values.size, sum(lags.values()))
+    values: Array
+    process: Callable[..., Array]
+    spectrum: Spectrum
+    lags: Mapping[str, int] = field(default_factory=dict)
 
     @property
     @abstractmethod
     def summary_names(self) -> list[str]: ...
 
-    @abstractmethod
-    def summarise(self, series: Array) -> Array: ...
+    def summarise(self, data: Any) -> Array:
+        """A row of summaries for each row of `data`."""
+        summaries = self._summarise(np.reshape(data, (-1, self.values.size)).astype(float))
+        return summaries[0] if np.ndim(data) == 1 else summaries
 
     def simulate(self, rng: np.random.Generator, **parameters: Any) -> Array:
         return self._series(rng, **self._rows(parameters))
@@ -44,8 +49,11 @@ class Form(ABC):
     @abstractmethod
     def _series(self, rng: np.random.Generator, **rows: Array) -> Array: ...
 
+    @abstractmethod
+    def _summarise(self, series: Array) -> Array: ...
+
     def _summaries(self, rng: np.random.Generator, **rows: Array) -> Array:
-        return self.summarise(self._series(rng, **rows))
+        return self._summarise(self._series(rng, **rows))
 
     def _rows(self, parameters: Mapping[str, Any]) -> dict[str, Array]:
         """Random and fixed parameters alike, with one row for each draw."""
@@ -58,14 +66,11 @@ class Form(ABC):
 
 
 class Scaled(Form):
-    """loc + scale × the process."""
+    """loc + scale × a Gaussian process, whose shape says nothing about the parameters."""
 
     @property
     def summary_names(self) -> list[str]:
-        return self.summary.names
-
-    def summarise(self, series: Array) -> Array:
-        return self.summary(np.reshape(series, (-1, self.values.size)))
+        return [*self.spectrum.names, "log innovation sd", "mean"]
 
     def _series(self, rng: np.random.Generator, **rows: Array) -> Array:
         loc, scale = rows.pop("loc"), rows.pop("scale")
@@ -74,6 +79,25 @@ class Scaled(Form):
         series += loc[:, None]
         return series
 
+    def _summarise(self, series: Array) -> Array:
+        return np.column_stack([*self.spectrum(series), series.mean(axis=1)])
+
+
+class Skewed(Scaled):
+    """loc + scale × Rosenblatt noise, whose shape says more about H than its spectrum does."""
+
+    @cached_property
+    def _spacings(self) -> Spacings:
+        return Spacings(self.values.size, count=9, reach=2.8, anchor=0.1)
+
+    @property
+    def summary_names(self) -> list[str]:
+        return [*self.spectrum.names, "log innovation sd less log spread", *self._spacings.names]
+
+    def _summarise(self, series: Array) -> Array:
+        (dependence, log_sd), shape = self.spectrum(series), self._spacings(series)
+        return np.column_stack([dependence, log_sd - shape[:, 1], shape])
+
 
 class Ranked(Form):
     """The observed values in the order of the process, summarised through their normal scores.
@@ -81,24 +105,26 @@ class Ranked(Form):
     Ties in the data recur in every simulation, so the memory that they hide causes no bias.
     """
 
-    def __init__(
-        self, values: Array, process: Callable[..., Array], lags: Mapping[str, int]
-    ) -> None:
-        super().__init__(np.sort(values), process, lags)
-        self.scores = _normal_scores(self.values)
+    @cached_property
+    def _ordered(self) -> Array:
+        return np.sort(self.values)
+
+    @cached_property
+    def _scores(self) -> Array:
+        return _normal_scores(self._ordered)
 
     @property
     def summary_names(self) -> list[str]:
-        return self.summary.dependence_names
-
-    def summarise(self, series: Array) -> Array:
-        return self.summary.dependence(_normal_scores(np.reshape(series, (-1, self.values.size))))
+        return self.spectrum.names
 
     def _series(self, rng: np.random.Generator, **rows: Array) -> Array:
-        return self._arranged(self.values, rng, rows)
+        return self._arranged(self._ordered, rng, rows)
+
+    def _summarise(self, series: Array) -> Array:
+        return self.spectrum(_normal_scores(series))[0]
 
     def _summaries(self, rng: np.random.Generator, **rows: Array) -> Array:
-        return self.summary.dependence(self._arranged(self.scores, rng, rows))
+        return self.spectrum(self._arranged(self._scores, rng, rows))[0]
 
     def _arranged(self, ordered: Array, rng: np.random.Generator, rows: dict[str, Array]) -> Array:
         series = self.process(n=len(ordered), rng=rng, **rows)
