@@ -1,0 +1,110 @@
+"""Six tasks of the simulation-based inference benchmark, and its score.
+
+Lueckmann, Boelts, Greenberg, Gonçalves and Macke (2021). Each simulator is batched and takes one
+vector parameter, `theta`.
+"""
+
+import numpy as np
+from scipy import stats
+
+from benchmarks.timing import reference_data
+
+
+def two_moons(rng, theta):
+    angle = rng.uniform(-np.pi / 2, np.pi / 2, len(theta))
+    radius = rng.normal(0.1, 0.01, len(theta))
+    first = radius * np.cos(angle) + 0.25 - np.abs(theta[:, 0] + theta[:, 1]) / np.sqrt(2)
+    second = radius * np.sin(angle) + (theta[:, 1] - theta[:, 0]) / np.sqrt(2)
+    return np.column_stack([first, second])
+
+
+def gaussian_mixture(rng, theta):
+    return rng.normal(theta, rng.choice([1.0, 0.1], (len(theta), 1)))
+
+
+def gaussian_linear(rng, theta):
+    return rng.normal(theta, np.sqrt(0.1))
+
+
+def slcp(rng, theta):
+    mean_x, mean_y, root_x, root_y, slant = theta.T[:, :, None]
+    sd_x, sd_y = np.sqrt(root_x**4 + 1e-6), np.sqrt(root_y**4 + 1e-6)
+    correlation = np.tanh(slant) * (root_x * root_y) ** 2 / (sd_x * sd_y)
+    first, second = rng.standard_normal((2, len(theta), 4))
+    y = mean_y + sd_y * (correlation * first + np.sqrt(1 - correlation**2) * second)
+    return np.stack([mean_x + sd_x * first, y], axis=2).reshape(len(theta), 8)
+
+
+def _solve(slope, state, interval, steps):
+    """The state at ten evenly spaced times, by the classical Runge–Kutta method."""
+    path, h = [state], interval / steps
+    for _ in range(9):
+        for _ in range(steps):
+            a = slope(state)
+            b = slope(state + h / 2 * a)
+            c = slope(state + h / 2 * b)
+            state = state + h / 6 * (a + 2 * b + 2 * c + slope(state + h * c))
+        path.append(state)
+    return np.stack(path, axis=-1)
+
+
+def sir_path(theta):
+    """The infected share. Both equations are solved for logarithms, which keeps them positive."""
+    beta, gamma = theta.T
+
+    def slope(logs):
+        susceptible, infected = np.exp(logs)
+        return np.stack([-beta * infected, beta * susceptible - gamma])
+
+    start = np.log([[1 - 1e-6], [1e-6]]) * np.ones(len(theta))
+    return np.exp(_solve(slope, start, 17.0, 24)[1]).clip(0, 1)
+
+
+def sir(rng, theta):
+    return rng.binomial(1000, sir_path(theta)).astype(float)
+
+
+def lotka_volterra_path(theta):
+    """The logarithms of ten prey and then ten predator numbers."""
+    alpha, beta, gamma, delta = theta.T
+
+    def slope(logs):
+        prey, predators = np.exp(np.minimum(logs, 20))
+        return np.stack([alpha - beta * predators, delta * prey - gamma])
+
+    start = np.log([[30.0], [1.0]]) * np.ones(len(theta))
+    return np.hstack(_solve(slope, start, 2.1, 30)).clip(np.log(1e-10), np.log(1e4))
+
+
+def lotka_volterra(rng, theta):
+    return rng.lognormal(lotka_volterra_path(theta), 0.1)
+
+
+TASKS = {
+    "two_moons": (two_moons, stats.uniform(np.full(2, -1), 2)),
+    "gaussian_mixture": (gaussian_mixture, stats.uniform(np.full(2, -10), 20)),
+    "gaussian_linear": (gaussian_linear, stats.norm(np.zeros(10), np.sqrt(0.1))),
+    "slcp": (slcp, stats.uniform(np.full(5, -3), 6)),
+    "sir": (sir, stats.lognorm(np.array([0.5, 0.2]), scale=np.array([0.4, 0.125]))),
+    "lotka_volterra": (lotka_volterra, stats.lognorm(0.5, scale=np.exp([-0.125, -3, -0.125, -3]))),
+}
+
+
+def published(task, number):
+    """One of the benchmark's observations, and its reference posterior draws."""
+    folder = reference_data() / "benchmark" / task / str(number)
+    files = ("observation.csv", "reference.csv.gz")
+    return tuple(np.loadtxt(folder / name, delimiter=",", skiprows=1) for name in files)
+
+
+def c2st(reference, draws):
+    """The benchmark's score: how often a classifier tells the two apart. 0.5 is perfect."""
+    from sklearn.model_selection import KFold, cross_val_score
+    from sklearn.neural_network import MLPClassifier
+
+    points = (np.vstack([reference, draws]) - reference.mean(axis=0)) / reference.std(axis=0)
+    labels = np.repeat([0, 1], [len(reference), len(draws)])
+    units = 10 * reference.shape[1]
+    classifier = MLPClassifier((units, units), max_iter=10_000, random_state=1)
+    folds = KFold(5, shuffle=True, random_state=1)
+    return cross_val_score(classifier, points.astype(np.float32), labels, cv=folds).mean()

@@ -1,0 +1,55 @@
+"""Fresh draws of the parameters from a learned density."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.mixture import Mixture
+from likefree.prior.joint import Prior
+from likefree.samplers.infer.failures import FailureRegion, failure_region
+from likefree.samplers.infer.focus import Focus
+from likefree.samplers.infer.learning import Fit
+from likefree.samplers.infer.recalibration import corrections
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Call with (count, rng) for rows of the reported parameters."""
+
+    focus: Focus
+    learned: Array
+    mixture: Mixture
+    corrections: dict[int, tuple[Array, Array]]
+    failing: FailureRegion | None
+
+    @classmethod
+    def of(
+        cls, fit: Fit, focus: Focus, worked: Array, failed: Array, rng: np.random.Generator
+    ) -> "Draws":
+        """`worked` and `failed` hold z for simulations of either outcome."""
+        estimate, learned = fit.estimate, fit.learned
+        trial = estimate.mixture.draw(2000, rng)
+        failing = failure_region(worked[:, learned], failed[:, learned], trial)
+        tables = corrections(estimate.mixture, estimate.ranks, estimate.weights)
+        return cls(focus, learned, estimate.mixture, tables, failing)
+
+    def __call__(self, count: int, rng: np.random.Generator) -> Array:
+        prior = self.focus.prior
+        if isinstance(prior, Prior):
+            theta = prior.propose(count, lambda n: self._normal(n, rng))[1]
+        else:
+            theta = prior.from_normal(self._normal(count, rng))
+        return theta[:, self.focus.columns]
+
+    def _normal(self, count: int, rng: np.random.Generator) -> Array:
+        points = np.empty((0, len(self.learned)))
+        while len(points) < count:
+            more = self.mixture.draw(count, rng)
+            for j, (values, corrected) in self.corrections.items():
+                more[:, j] = np.interp(more[:, j], values, corrected)
+            points = np.vstack([points, more[~self.failing.holds(more)] if self.failing else more])
+        needed = self.focus.needed
+        z = rng.standard_normal((count, len(needed)))
+        z[:, np.isin(needed, self.learned)] = points[:count, np.isin(self.learned, needed)]
+        return z

@@ -1,0 +1,117 @@
+"""Weighted EM."""
+
+from functools import cached_property
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.mixture import Mixture
+from likefree.weighted import effective_size
+
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+def log_sum(terms: Array) -> Array:
+    """log Σ exp over the first axis; several times faster than SciPy's on small arrays."""
+    top = terms.max(axis=0)
+    return top + np.log(np.exp(terms - top).sum(axis=0))
+
+
+def moments(points: Array, weights: Array) -> tuple[Array, Array]:
+    share = weights / weights.sum()
+    mean = share @ points
+    centred = points - mean
+    return mean, (centred.T * share) @ centred
+
+
+def blend(parts: list[Mixture], shares: Array) -> Mixture:
+    """One mixture of several, without the components that are too light to matter."""
+    weights = np.concatenate([s * part.shares for s, part in zip(shares, parts, strict=True)])
+    keep = weights > 1e-5 * weights.max()
+    means = np.concatenate([part.means for part in parts])
+    covariances = np.concatenate([part.covariances for part in parts])
+    return Mixture(weights[keep] / weights[keep].sum(), means[keep], covariances[keep])
+
+
+class Fitter:
+    """Weighted EM on one set of points, for any number of components.
+
+    A Gaussian's log density is linear in (1, x, xxᵀ). With those products stored, each E step and
+    each M step is one matrix product.
+    """
+
+    def __init__(self, points: Array, weights: Array, floor: Array | float = 0.0) -> None:
+        self.size = effective_size(weights)
+        self.weights = weights * self.size / weights.sum()
+        self.centre, covariance = moments(points, weights)
+        self.covariance = covariance + np.diag(1e-9 * np.diag(covariance) + floor + 1e-26)
+        self.root = np.linalg.cholesky(self.covariance)
+        self.white = np.linalg.inv(self.root) @ (points - self.centre).T
+        self.pairs = np.triu_indices(len(covariance))
+
+    @cached_property
+    def products(self) -> Array:
+        d, n = self.white.shape
+        products = np.empty((1 + d + len(self.pairs[0]), n))
+        products[0], products[1 : 1 + d] = 1.0, self.white
+        row = 1 + d
+        for i in range(d):
+            np.multiply(self.white[i], self.white[i:], out=products[row : row + d - i])
+            row += d - i
+        return products
+
+    def fit(self, components: int, steps: int, rng: np.random.Generator) -> Mixture:
+        if components == 1:
+            return Mixture(np.ones(1), self.centre[None], self.covariance[None])
+        return self.improve(self._seed(components, rng), steps)
+
+    def _seed(self, components: int, rng: np.random.Generator) -> Array:
+        """Starting responsibilities: the nearest of some points drawn by weight."""
+        total = np.cumsum(self.weights)
+        centres = self.white[:, np.searchsorted(total, rng.random(components) * total[-1])]
+        closeness = centres.T @ self.white - 0.5 * (centres**2).sum(axis=0)[:, None]
+        return (closeness == closeness.max(axis=0)).astype(float)
+
+    def improve(self, responsibilities: Array, steps: int) -> Mixture:
+        previous = -np.inf
+        for _ in range(steps):
+            terms = self._log_terms(*self._maximise(responsibilities))
+            top = terms.max(axis=0)
+            terms -= top
+            responsibilities = np.exp(np.maximum(terms, -50.0, out=terms), out=terms)
+            total = responsibilities.sum(axis=0)
+            responsibilities /= total
+            score = self.weights @ (top + np.log(total))
+            if abs(score - previous) < 0.2:
+                break
+            previous = score
+        weights, means, covariances = self._maximise(responsibilities)
+        return Mixture(
+            weights, self.centre + means @ self.root.T, self.root @ covariances @ self.root.T
+        )
+
+    def _maximise(self, responsibilities: Array) -> tuple[Array, Array, Array]:
+        d = len(self.centre)
+        weighted = responsibilities * self.weights
+        sums = weighted @ self.products.T
+        counts = sums[:, 0] ** 2 / (np.einsum("kn,kn->k", weighted, weighted) + 1e-300)
+        alive = counts >= min(3.0, counts.max())
+        sums, counts = sums[alive], counts[alive, None, None]
+        mass = sums[:, 0]
+        means = sums[:, 1 : 1 + d] / mass[:, None]
+        second = np.empty((len(mass), d, d))
+        second[:, *self.pairs] = second[:, *self.pairs[::-1]] = sums[:, 1 + d :] / mass[:, None]
+        covariances = second - means[:, :, None] * means[:, None, :]
+        shares = mass / mass.sum()
+        # One imaginary point of the average shape keeps small components from collapsing.
+        pooled = (shares @ covariances.reshape(len(mass), -1)).reshape(d, d)
+        return shares, means, (counts * covariances + pooled) / (counts + 1) + 1e-6 * np.eye(d)
+
+    def _log_terms(self, weights: Array, means: Array, covariances: Array) -> Array:
+        precisions = np.linalg.inv(covariances)
+        linear = (precisions @ means[:, :, None])[:, :, 0]
+        constant = np.log(weights) - 0.5 * (
+            np.linalg.slogdet(covariances)[1] + (linear * means).sum(axis=1)
+        )
+        square = precisions[:, *self.pairs] * np.where(self.pairs[0] == self.pairs[1], -0.5, -1.0)
+        return np.concatenate([constant[:, None], linear, square], axis=1) @ self.products

@@ -1,0 +1,93 @@
+"""Which of the prior's normal coordinates to learn.
+
+The others are drawn from the prior in every round and never modelled, so the simulator integrates
+them out.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.errors import InputError
+from likefree.prior.draws import PriorDraws
+from likefree.prior.functions import ByName
+from likefree.prior.joint import Prior
+from likefree.prior.layout import Layout
+from likefree.samplers.infer.compression import Scaling, whitener
+
+# Up to this many coordinates are learned without asking whether the data inform them.
+FEW = 12
+
+
+def evidence(features: Array, z: Array, observed: Array) -> Array:
+    """How many standard errors above chance the features explain each coordinate or its square."""
+    scaled = Scaling.fit(features, observed)(features)
+    scaled -= scaled.mean(axis=0)
+    scaled /= scaled.std(axis=0) + 1e-300
+    white = scaled @ whitener(scaled)[0]
+    targets = np.hstack([z, np.abs(z)])
+    targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) * np.sqrt(len(z)) + 1e-300)
+    freedom = max(white.shape[1], 1)
+    chi_square = np.square(white.T @ targets).sum(axis=0)
+    # Wilson and Hilferty's normal score for all features together, and the best single one's.
+    together = (np.cbrt(chi_square / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)
+    alone = np.abs(scaled.T @ targets).max(axis=0, initial=0.0) - 1
+    return np.maximum(together, alone).reshape(2, -1).max(axis=0)
+
+
+def part_of(prior: Prior, names: tuple[str, ...]) -> Prior:
+    """The prior of the named parameters, with those that it or the constraint depends on."""
+    constrained = ByName(prior.where, prior.entries, "`where`").names if prior.where else ()
+    random = [name for name in (*names, *constrained) if name not in prior.layout.fixed]
+    kept = {*prior.with_ancestors(random), *prior.layout.fixed}
+    if len(kept) == len(prior.entries):
+        return prior
+    return Prior(
+        {name: prior.entries[name] for name in prior.entries if name in kept}, where=prior.where
+    )
+
+
+@dataclass(frozen=True)
+class Focus:
+    """The parameters to report (`layout`), and the coordinates of z that making them needs.
+
+    `prior` is the part of the whole prior that those coordinates belong to, and `columns` are the
+    reported parameters' places in its draws.
+    """
+
+    prior: Prior | PriorDraws
+    layout: Layout
+    columns: Array
+    needed: Array
+    always: Array
+
+    @classmethod
+    def on(cls, prior: Prior | PriorDraws, interest: str | Iterable[str] | None) -> "Focus":
+        names = [interest] if isinstance(interest, str) else interest
+        if names is None:
+            names = prior.layout.names
+        elif not isinstance(names, Iterable) or not (names := list(names)):
+            raise InputError(f"interest must be a list of parameter names, not {interest!r}")
+        layout = prior.layout.subset(names)[0]
+        part = part_of(prior, layout.names) if isinstance(prior, Prior) else prior
+        places = np.arange(prior.dimension)
+        needed = np.concatenate([places[prior.coordinates(name)] for name in part.layout.names])
+        # Coordinates left to the prior must be independent of the rest.
+        independent = isinstance(part, Prior) and part.where is None
+        always = needed[: 0 if independent and len(needed) > FEW else None]
+        return cls(part, layout, part.layout.subset(names)[1], needed, always)
+
+    def widen(self, learned: Array, features: Array, z: Array, observed: Array) -> Array:
+        """`learned` and the coordinates that the features inform. A few nuisance ones are among
+        those, as narrowing them too makes the simulations far more like the observation."""
+        rest = np.setdiff1d(np.arange(z.shape[1]), learned)
+        if not len(rest):
+            return learned
+        scores = evidence(features, z[:, rest], observed)
+        informed = rest[np.argsort(-scores)][: np.count_nonzero(scores > 4.2)]
+        wanted = np.isin(informed, self.needed)
+        learned = np.union1d(learned, informed[wanted])
+        learned = np.union1d(learned, informed[~wanted][: max(0, FEW - len(learned))])
+        return learned if len(learned) else self.needed[:1]

@@ -1,0 +1,93 @@
+"""One step of learning: from a pool of simulations to an estimate at the observation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.samplers.infer.compression import compress
+from likefree.samplers.infer.conditional import QUICK, Effort, Estimate, Sample, estimate
+from likefree.samplers.infer.focus import Focus
+from likefree.samplers.infer.neighbourhood import (
+    Gate,
+    balance,
+    exact_matches,
+    lies_outside,
+    near_rows,
+    nearest_first,
+)
+from likefree.samplers.infer.pool import Pool
+
+LEAST_SIMULATIONS = 40
+STRANGE = 3.0
+# Keeps the regression on features to a few GFLOP and a few tens of megabytes.
+MOST_NUMBERS = 2**21
+
+
+@dataclass(frozen=True)
+class Fit:
+    """An estimate for the coordinates `learned`, from `used` simulations."""
+
+    estimate: Estimate
+    learned: Array
+    gate: Gate
+    used: int
+    outside: bool
+
+    @property
+    def extrapolates(self) -> bool:
+        return self.outside or self.gate.strangeness > STRANGE
+
+
+def choose_rows(
+    pool: Pool,
+    observed: Array,
+    focus: Focus,
+    last: Fit | None,
+    effort: Effort,
+    rng: np.random.Generator,
+) -> Array:
+    width = pool.features.shape[1]
+    most = max(min(effort.rows, MOST_NUMBERS // width), min(10 * width, 20_000))
+    matches = exact_matches(pool, observed) if effort.final else None
+    if matches is not None:
+        return rng.permutation(matches)[:most]
+    if last is not None:
+        return near_rows(pool, last.gate, 0.85 if effort.final else 0.6, most, rng)
+    # With no summaries yet, close in on the observation by thirds, learning them afresh.
+    rows, enough = rng.permutation(len(pool)), min(most, max(QUICK.rows, len(pool) // 10))
+    while len(rows) > enough:
+        features, z = pool.features[rows[: QUICK.rows]], pool.z[rows[: QUICK.rows]]
+        learned = focus.widen(focus.always, features, z, observed)
+        gate = Gate(compress(features, z[:, learned], observed)[0], observed)
+        order = nearest_first(gate.distances(pool.features[rows]), rng)
+        rows = rng.permutation(rows[order[: max(enough, len(rows) // 3)]])
+    return rows
+
+
+def learn(
+    pool: Pool,
+    observed: Array,
+    focus: Focus,
+    last: Fit | None,
+    effort: Effort,
+    rng: np.random.Generator,
+    stopped: Callable[[], object] = bool,
+) -> Fit:
+    """Learn summaries and then p(z | summaries), from the simulations that `last` finds near."""
+    rows = choose_rows(pool, observed, focus, last, effort, rng)
+    features, z = pool.features[rows], pool.z[rows]
+    learned = focus.widen(focus.always if last is None else last.learned, features, z, observed)
+    compression, summaries = compress(features, z[:, learned], observed)
+    outside = lies_outside(summaries)
+    order = nearest_first(np.vecdot(summaries, summaries), rng)
+    if outside:
+        # The nearest as they are: the next round then steps towards the observation.
+        order, summaries = order[: max(len(order) // 10, LEAST_SIMULATIONS)], summaries[:, :0]
+    elif summaries.shape[1]:
+        order = order[: int(0.95 * len(order))]
+    weights = balance(pool.log_weights[rows[order]], summaries[order])
+    sample = Sample(z[order][:, learned], summaries[order], weights)
+    result = estimate(sample, effort, rng, stopped)
+    return Fit(result, learned, Gate(compression, observed), len(sample), outside)

@@ -1,0 +1,101 @@
+"""Choose and weight the simulations that a regression at the observation should see.
+
+Choosing or reweighting simulations by any function of their data leaves p(z | data) as it was.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.samplers.infer.compression import Compression, Scaling, residuals
+from likefree.samplers.infer.pool import Pool
+from likefree.weighted import effective_size, normalised
+
+EXACT_MATCHES = 1000
+PLAIN_SIZE = 100
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Distance from the observation in learned summaries."""
+
+    compression: Compression
+    observed: Array
+
+    @property
+    def strangeness(self) -> float:
+        """How unusual the observation's features are; 1 is the edge of the simulations' bulk."""
+        return float(self.compression(self.observed[None])[1][0])
+
+    def distances(self, features: Array) -> Array:
+        """Infinite for features unlike those that the summaries were learned from."""
+        summaries, unusual = self.compression(features)
+        distances = np.sqrt(np.vecdot(summaries, summaries))
+        return np.where(unusual > 2 * max(1.0, self.strangeness), np.inf, distances)
+
+
+def nearest_first(distances: Array, rng: np.random.Generator) -> Array:
+    """Ties fall in random order, since row order would favour the early rounds."""
+    shuffled = rng.permutation(len(distances))
+    return shuffled[np.argsort(distances[shuffled], stable=True)]
+
+
+def near_rows(pool: Pool, gate: Gate, share: float, most: int, rng: np.random.Generator) -> Array:
+    """The rows of all rounds that come as near as `share` of the latest round does."""
+    distances = gate.distances(pool.features)
+    latest = distances[pool.latest :] if len(pool) - pool.latest >= 20 else distances
+    within = (distances <= np.quantile(latest, share, method="lower")) & np.isfinite(distances)
+    return nearest_first(distances, rng)[: min(most, max(within.sum(), 100))]
+
+
+def exact_matches(pool: Pool, observed: Array) -> Array | None:
+    """The rows that equal the observation, if they are so many that no adjustment could help."""
+    rows = np.flatnonzero(pool.features[:, 0] == observed[0])
+    rows = rows[(pool.features[rows] == observed).all(axis=1)]
+    enough = len(rows) and effective_size(normalised(pool.log_weights[rows])) >= EXACT_MATCHES
+    return rows if enough else None
+
+
+def balance(log_weights: Array, summaries: Array) -> Array:
+    """Importance weights times a function of the summaries that makes them as even as it can.
+
+    Rows come nearest first. Each shell of rows ends up counting by its own effective size, and
+    the few largest weights are truncated (Ionides, 2008).
+    """
+    n = len(summaries)
+    radii = np.linalg.norm(summaries, axis=1)
+    level = residuals(log_weights[:, None], np.column_stack([summaries, radii, radii**2]))[:, 0]
+    shells = int(np.clip(n // 100, 1, 10)) if summaries.shape[1] else 1
+    edges = np.arange(shells + 1) * n // shells
+
+    def evened(logs: Array) -> Array:
+        weights = np.exp(np.maximum(logs - logs.max(), -200))
+        worth = np.add.reduceat(weights, edges[:-1]) / np.add.reduceat(weights**2, edges[:-1])
+        weights *= np.exp(np.interp(np.arange(n), (edges[1:] + edges[:-1]) / 2, np.log(worth)))
+        for _ in range(3):
+            weights = np.minimum(weights, weights.mean() * np.sqrt(n))
+        return weights / weights.mean()
+
+    return max(map(evened, (log_weights, (log_weights + level) / 2, level)), key=effective_size)
+
+
+def lies_outside(summaries: Array) -> bool:
+    """Whether the observation, at the origin, is much lonelier than almost any simulation."""
+    others = summaries[:: 1 + len(summaries) // 1500]
+    probes = np.vstack([np.zeros(others.shape[1]), others[:: 1 + len(others) // 150]])
+    squares = np.vecdot(probes, probes)[:, None] - 2 * probes @ others.T + np.vecdot(others, others)
+    loneliness = np.sqrt(np.abs(np.partition(squares, 5, axis=1)[:, 5]))
+    return bool(loneliness[0] > max(1.5 * np.quantile(loneliness[1:], 0.99), 0.5))
+
+
+def plain_abc(pool: Pool, observed: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The fewest nearest rows whose importance weights are worth enough draws, and the weights."""
+    scaling = Scaling.fit(pool.features, observed)
+    gaps = scaling(pool.features) - scaling(observed[None])
+    order = nearest_first(np.vecdot(gaps, gaps), rng)
+    logs = pool.log_weights[order]
+    sizes = np.exp(2 * np.logaddexp.accumulate(logs) - np.logaddexp.accumulate(2 * logs))
+    wanted = min(PLAIN_SIZE, max(sizes.max() / 4, min(sizes.max(), 10)))
+    count = int(np.argmax(sizes >= wanted * (1 - 1e-9))) + 1
+    return order[:count], normalised(logs[:count])
