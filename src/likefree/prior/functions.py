@@ -49,7 +49,7 @@ class ByName:
         return results
 
     def __call__(self, values: Mapping[str, Array], fixed: Mapping[str, Any], count: int) -> Array:
-        """As `each`, but in one call on arrays if that gives the same numbers on a sample of rows."""
+        """As `each`, but in one call on arrays if that agrees on a sample of the rows."""
         values = self.select(values)
         if self._takes_arrays and count > _ROWS_TO_VERIFY:
             rows = np.linspace(0, count - 1, _ROWS_TO_VERIFY).astype(int)

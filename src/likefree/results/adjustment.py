@@ -10,6 +10,8 @@ Residuals are leave-one-out ones. Fitted residuals shrink as summaries are added
 the posterior too narrow.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from likefree.arrays import Array
@@ -30,6 +32,15 @@ def kernel_weights(weights: Array, distances: Array) -> Array:
     local = weights * (1 - np.square(distances / reach))
     enough = local.any() and effective_size(local) > 0.4 * effective_size(weights)
     return local / local.sum() if enough else weights
+
+
+class _Fit(NamedTuple):
+    """Each array has a column for each response."""
+
+    at_target: Array
+    residuals: Array
+    left_out: Array
+    penalties: Array
 
 
 class LocalRegression:
@@ -55,36 +66,37 @@ class LocalRegression:
         farthest = (np.square(self._design) @ precisions).max()
         return bool(np.square(self._target) @ precisions > _MOST_EXTRAPOLATION**2 * farthest)
 
-    def adjust(self, draws: Array) -> Array:
-        at_target, residuals = self._fit(draws)
-        typical = self._weights @ np.square(residuals)
-        log_squares = np.log(np.square(residuals) + 0.01 * typical + 1e-300)
-        log_at_target, log_residuals = self._fit(log_squares, leave_out=False)
-        rescaling = np.exp((log_at_target - (log_squares - log_residuals)) / 2)
-        return np.asarray(
-            at_target + residuals * np.clip(rescaling, 1 / _MOST_RESCALING, _MOST_RESCALING)
-        )
+    def adjust(self, draws: Array) -> tuple[Array, float]:
+        """The moved draws, and by what factor the slopes' error inflates their mean's variance."""
+        location = self._fit(draws)
+        squares = np.square(location.left_out)
+        log_squares = np.log(squares + 0.01 * (self._weights @ squares) + 1e-300)
+        spread = self._fit(log_squares)
+        rescaling = np.exp((spread.at_target - (log_squares - spread.residuals)) / 2)
+        rescaling = np.clip(rescaling, 1 / _MOST_RESCALING, _MOST_RESCALING)
+        shrinkage = 1 / (self._variances + np.median(location.penalties))
+        inflation = 1 + np.square(self._target * shrinkage) @ self._variances
+        return location.at_target + location.left_out * rescaling, float(inflation)
 
-    def _fit(self, responses: Array, leave_out: bool = True) -> tuple[Array, Array]:
-        """The prediction at the target and the residuals, for each column of `responses`."""
+    def _fit(self, responses: Array) -> _Fit:
         weights, squares = self._weights, np.square(self._design)
         means = weights @ responses
         centred = responses - means
         moments = self._design.T @ (weights[:, None] * centred)
-        best = np.full(len(means), np.inf)
-        predictions, residuals = means.copy(), centred.copy()
+        least_errors = np.full(len(means), np.inf)
+        best = _Fit(means.copy(), centred.copy(), centred.copy(), np.empty(len(means)))
         for penalty in _PENALTIES:
             shrinkage = 1 / (self._variances + penalty)
             slopes = shrinkage[:, None] * moments
-            fitted_residuals = centred - self._design @ slopes
+            residuals = centred - self._design @ slopes
             leverages = weights * (1 + squares @ shrinkage)
-            left_out = fitted_residuals / np.maximum(1 - leverages, 1e-6)[:, None]
+            left_out = residuals / np.maximum(1 - leverages, 1e-6)[:, None]
             errors = weights @ np.square(left_out)
-            better = errors < best
-            best[better] = errors[better]
-            predictions[better] = (means + self._target @ slopes)[better]
-            np.copyto(residuals, left_out if leave_out else fitted_residuals, where=better)
-        return predictions, residuals
+            fit = _Fit(means + self._target @ slopes, residuals, left_out, np.array(penalty))
+            for kept, new in zip(best, fit, strict=True):
+                np.copyto(kept, new, where=errors < least_errors)
+            least_errors = np.minimum(least_errors, errors)
+        return best
 
 
 def _triangle(matrix: Array) -> Array:

@@ -39,7 +39,8 @@ class Posterior(Displayed):
         summaries, target, distances: Each particle's summaries, the observed summaries, and the
             distance between the two. `adjust` needs them.
         history: One mapping for each generation or round, with at least "simulations".
-        effective_size: Replaces the weights' own, for draws that are not independent.
+        effective_size: Replaces the weights' own, for draws that are not independent or
+            that share a regression's error.
         diagnostics: The method's own figures, as plain values.
         trace: For MCMC, the row of `theta` that each chain held at evenly spaced steps.
         fresh: `fresh(n, rng)` makes new rows of `theta`, where the method can.
@@ -165,19 +166,19 @@ class Posterior(Displayed):
         regression = LocalRegression(self.summaries, self.target, weights)
         if regression.extrapolates:
             return self._unadjusted("the observed summaries lie far outside the simulated ones")
-        theta = self._moved_by(regression)
+        theta, inflation = self._moved_by(regression)
         weights = weights * self.prior.allows(theta)
         if weights.sum() < 0.25:
             return self._unadjusted("the regression moves most draws outside the constraint")
         kept = weights > 0
-        loss = effective_size(weights) / effective_size(self.weights)
+        loss = min(effective_size(weights) / effective_size(self.weights), 1) / inflation
         return replace(
             self,
             theta=theta[kept],
             weights=weights[kept] / weights.sum(),
             summaries=self.summaries[kept],
             distances=self.distances[kept],
-            effective_size=self.effective_size and self.effective_size * min(loss, 1),
+            effective_size=self.ess * loss,
             trace=None,
             adjusted=True,
         )
@@ -276,15 +277,15 @@ class Posterior(Displayed):
             return {name: self._statistic(name, of) for name in self.names}
         return _plain(of(self.values(quantity)))
 
-    def _moved_by(self, regression: LocalRegression) -> Array:
+    def _moved_by(self, regression: LocalRegression) -> tuple[Array, float]:
         z = self.prior.to_normal(self.theta, np.random.default_rng(0))
-        moved = regression.adjust(z)
+        moved, inflation = regression.adjust(z)
         for parameter in self.layout.parameters:
             values = self.theta[:, self.layout.columns(parameter.name)]
             if parameter.discrete and len(np.unique(values)) < _LEAST_VALUES_TO_ADJUST:
                 coordinates = self.prior.coordinates(parameter.name)
                 moved[:, coordinates] = z[:, coordinates]
-        return self.prior.from_normal(moved)
+        return self.prior.from_normal(moved), inflation
 
     def _unadjusted(self, reason: str) -> "Posterior":
         record = self.record.with_warnings(f"The posterior is not adjusted, because {reason}.")

@@ -40,12 +40,19 @@ class Quantity:
 
     def __call__(self, theta: Array, layout: Layout) -> Array:
         """The value for each row of `theta`, whose columns `layout` describes."""
+        results = self.unchecked(theta, layout)
+        if self._function is not None and not np.isfinite(results).all():
+            raise InputError(f"{self._function.what} must be a finite number for every draw")
+        return results
+
+    def unchecked(self, theta: Array, layout: Layout) -> Array:
+        """As a call, but NaN and infinity pass, which a quantity may be on parts of the prior."""
         own, columns = layout.subset(self.needs)
         values = own.unpack(theta[:, columns])
         if self._function is not None:
             results = self._function(values, layout.fixed, len(theta))
-            if results.dtype.kind not in "fiub" or not np.isfinite(results).all():
-                raise InputError(f"{self._function.what} must be a finite number for every draw")
+            if results.dtype.kind not in "fiub":
+                raise InputError(f"{self._function.what} must return numbers")
             return results.astype(int) if results.dtype == bool else results
         whole = values[self.needs[0]]
         if self.label is None:

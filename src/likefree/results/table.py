@@ -54,7 +54,7 @@ class Table(Displayed):
         self.prior: Prior | PriorDraws = known or PriorDraws(theta, layout)
         self.record = Record("table", simulations=len(values))
         if not np.isfinite(values).all():
-            worked = np.isfinite(values).all(axis=1)
+            worked = np.asarray(np.isfinite(values).all(axis=1))
             if not worked.any():
                 raise InputError("every row of the summaries has NaN or infinity")
             theta, values, data = (

@@ -24,6 +24,8 @@ from likefree.samplers.comparing import Comparison, Particles, unreached
 from likefree.samplers.proposals import Proposal, fit_proposal
 from likefree.weighted import effective_size, normalised
 
+_MOST_ROWS_TO_REGRESS = 2000
+
 
 def smc(
     model: Model,
@@ -147,7 +149,7 @@ class Evolution:
             self._select(new, [])
 
     def _select(self, new: Population, old: list[Population]) -> None:
-        simulated, metric = len(new), self._next_metric(new.values)
+        simulated, metric = len(new), self._next_metric(new)
         for earlier, tolerance in reversed(self._regions):
             distances = earlier(new.values)
             new = replace(new, distances=distances)[distances <= tolerance]
@@ -177,17 +179,34 @@ class Evolution:
             }
         )
 
-    def _next_metric(self, values: Array) -> Metric:
+    def _next_metric(self, new: Population) -> Metric:
         if not self._regions:
-            return self._run.metric(values)
-        current = self.metric
-        adapts = self._goal is None and self._run.measure.name in ("scaled", "mahalanobis")
-        if not (
-            adapts and isinstance(current, Norm) and len(values) > max(self._size, values.shape[1])
-        ):
+            return self._run.metric(new.values)
+        current, name = self.metric, self._run.measure.name
+        adapts = self._goal is None and name in ("scaled", "mahalanobis")
+        enough = len(new) > max(self._size, new.values.shape[1])
+        if not (adapts and enough and isinstance(current, Norm)):
             return current
+        norm: Norm = self._run.metric(new.values)
+        if name == "scaled":
+            norm = replace(
+                norm, scales=norm.scales * _noise_shares(new.values / norm.scales, new.z)
+            )
         # Only relative scales adapt, so that tolerances compare between generations.
-        refitted: Norm = self._run.metric(values)
-        return replace(
-            refitted, scales=refitted.scales * np.exp(current.log_unit - refitted.log_unit)
-        )
+        return replace(norm, scales=norm.scales * np.exp(current.log_unit - norm.log_unit))
+
+
+def _noise_shares(summaries: Array, z: Array) -> Array:
+    """The share of each summary's spread that a regression on the parameters leaves.
+
+    Scaling by it spends the selection on the summaries that can still narrow the parameters.
+    Otherwise a dozen that have reached their noise stall the others under a wide prior.
+    """
+    summaries, z = summaries[:_MOST_ROWS_TO_REGRESS], z[:_MOST_ROWS_TO_REGRESS]
+    if len(z) < 5 * z.shape[1]:
+        return np.ones(summaries.shape[1])
+    responses = np.arcsinh(summaries - np.median(summaries, axis=0))
+    responses, z = responses - responses.mean(axis=0), z - z.mean(axis=0)
+    residuals = responses - z @ np.linalg.lstsq(z, responses)[0]
+    shares = (residuals.std(axis=0) + 1e-12) / (responses.std(axis=0) + 1e-12)
+    return np.asarray(np.maximum(shares, 0.1))
