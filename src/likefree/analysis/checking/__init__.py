@@ -1,0 +1,1 @@
+"""Can the fitted model produce data like the observed?"""
