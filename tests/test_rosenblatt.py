@@ -1,6 +1,7 @@
 """The Rosenblatt distribution against reference values, closed forms and direct inversion."""
 
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
 from likefree.errors import InputError
 from likefree.stats import rosenblatt, rosenblatt_inversion, rosenblatt_spectrum, rosenblatt_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 CHI_SQUARE = stats.chi2(1, loc=-np.sqrt(0.5), scale=np.sqrt(0.5))
+SEEDED_SEARCH = partial(optimize.differential_evolution, rng=0)
 shapes = st.floats(0, 0.5)
 
 
@@ -38,6 +40,8 @@ def test_reference_eigenvalues_and_cumulants():
     assert_allclose(found, expected, rtol=1e-9)
     D, k, expected = reference("cumulants")
     assert_allclose(rosenblatt.cumulant(k, D), expected, rtol=2e-9)
+    assert_allclose(rosenblatt.stats(D[k == 3], moments="s"), expected[k == 3], rtol=5e-9)
+    assert_allclose(rosenblatt.stats(D[k == 4], moments="k"), expected[k == 4], rtol=5e-9)
 
 
 def test_eigenvalues_past_the_resolved_ones_match_a_larger_matrix(monkeypatch):
@@ -121,7 +125,7 @@ def test_it_broadcasts_and_treats_bad_arguments_as_scipy_does():
         assert_allclose(method(x, D, 0.1, 2), one_by_one, rtol=1e-13)
         assert np.isnan(method(x, D)[:, 3:]).all()
     assert (rosenblatt.pdf([[-np.inf], [np.inf]], D[:3]) == 0).all()
-    assert rosenblatt.pdf([], 0.3).shape == (0,)
+    assert rosenblatt.pdf([], 0.3).shape == rosenblatt.rvs(0.3, size=0).shape == (0,)
     assert pickle.loads(pickle.dumps(rosenblatt(0.3))).cdf(1) == rosenblatt.cdf(1, 0.3)
 
 
@@ -190,6 +194,7 @@ def test_fit_finds_the_maximum_in_any_units():
     assert_allclose(rosenblatt.fit(1e-9 * (x + 50)), [D, 1e-9 * (loc + 50), 1e-9 * scale], 1e-5)
     assert rosenblatt.fit(x, floc=0, fscale=1) == (pytest.approx(0.12, abs=4 * 0.005), 0, 1)
     assert rosenblatt.fit(x, fD=0.2)[0] == 0.2
+    assert abs(stats.fit(rosenblatt, x, optimizer=SEEDED_SEARCH).params.D - 0.12) < 4 * 0.005
 
 
 @pytest.mark.parametrize(

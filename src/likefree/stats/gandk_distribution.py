@@ -44,12 +44,6 @@ class GAndK(NormalTransform):
     def _rvs(self, g: Array, k: Array, c: Array, size: Any = None, random_state: Any = None) -> Any:
         return standard_quantile(random_state.standard_normal(size), g, k, c)
 
-    def _munp(self, order: int, *shapes: Array) -> Array:
-        def moment(*shapes: float) -> float:
-            return self._MASSES @ standard_quantile(self._SCORES, *shapes) ** order
-
-        return np.vectorize(moment, otypes=[float])(*shapes)
-
     def fit(self, data: Any, *start: float, **options: Any) -> tuple[float, ...]:
         """Maximum-likelihood estimates of (g, k, c, A, B)."""
         if not {"fc", "f2", "fix_c"} & options.keys():

@@ -23,9 +23,10 @@ _FIRST_CELL = int(np.float64(_LEAST).view(np.int64)) >> _DROPPED_BITS
 
 
 def normal_scores(levels: Array) -> Array:
-    """Φ⁻¹ of a contiguous array of probabilities, to 4e-6, in place."""
-    _to_scores(levels.reshape(-1), _score_table())
-    return levels
+    """Φ⁻¹ of an array of probabilities, to 4e-6. It overwrites them."""
+    flat = levels.reshape(-1)
+    _to_scores(flat, _score_table())
+    return flat.reshape(levels.shape)
 
 
 def look_up(table: Array, places: Array, scores: Array) -> Array:

@@ -66,6 +66,12 @@ class NormalTransform(stats.rv_continuous):
     def _isf(self, q: Array, *shapes: Any) -> Array:
         return self._quantile(-special.ndtri(q), *shapes)[0]
 
+    def _munp(self, order: int, *shapes: Array) -> Array:
+        def moment(*shapes: float) -> float:
+            return self._MASSES @ self._quantile(self._SCORES, *shapes)[0] ** order
+
+        return np.vectorize(moment, otypes=[float])(*shapes)
+
     def _entropy(self, *shapes: float) -> float:
         return _LOG_ROOT_TWO_PI + 0.5 + self._MASSES @ self._quantile(self._SCORES, *shapes)[1]
 

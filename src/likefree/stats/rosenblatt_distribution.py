@@ -1,7 +1,7 @@
 """The Rosenblatt distribution, as SciPy would have it."""
 
 from functools import cache
-from math import comb, prod
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -53,19 +53,8 @@ class Rosenblatt(NormalTransform):
         scores = lookup.normal_scores(random_state.random((D.size, prod(size[len(rows) :]))))
         return quantiles(scores, D).reshape(size)
 
-    def _stats(self, D: Array, moments: str = "mv") -> tuple[Any, ...]:
-        skewness = self.cumulant(3, D) if "s" in moments else None
-        kurtosis = self.cumulant(4, D) if "k" in moments else None
-        return np.zeros_like(D, dtype=float), np.ones_like(D, dtype=float), skewness, kurtosis
-
-    def _munp(self, order: int, D: Array) -> Array:
-        moments = [np.ones_like(D, dtype=float)]
-        for n in range(1, int(order) + 1):
-            terms = [
-                comb(n - 1, k - 1) * self.cumulant(k, D) * moments[n - k] for k in range(1, n + 1)
-            ]
-            moments.append(np.sum(terms, axis=0))
-        return moments[-1]
+    def _stats(self, D: Array) -> tuple[Any, ...]:
+        return np.zeros_like(D, dtype=float), np.ones_like(D, dtype=float), None, None
 
     def _entropy(self, D: float) -> float:  # type: ignore[override]
         if D == 0:
@@ -131,7 +120,7 @@ class Rosenblatt(NormalTransform):
             scores = np.sqrt(self._MASSES)[:, None] * np.column_stack([by_x, 1 + x * by_x, by_D])
             if loc_scale_known:
                 return scores[:, 2] @ scores[:, 2]
-            return np.linalg.qr(scores, mode="r")[2, 2] ** 2
+            return np.linalg.qr(scores).R[2, 2] ** 2
 
         return np.vectorize(at, otypes=[float])(_shape(D))[()]
 
