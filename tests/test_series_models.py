@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
 import likefree as lf
-from likefree.models.series_summary import Spectrum
+from likefree.models.series_summary import Spectrum, fgn_spectra, fractional_spectra
 
 SERIES = 5 + 2 * lf.stats.fgn(0.8, 300, rng=1)
 MODELS = [
@@ -23,8 +23,8 @@ MODELS = [
 ]
 
 
-def fit(model, series, simulations=15_000):
-    return lf.smc(model, series, simulations=simulations, rng=1, workers=1).adjust()
+def fit(model, series, simulations=8000):
+    return lf.infer(model, series, simulations=simulations, rng=1, workers=1)
 
 
 def exact_posterior(series):
@@ -62,9 +62,9 @@ def test_fgn_agrees_with_the_exact_posterior(H):
 
 
 @pytest.mark.parametrize("d", [-0.3, 0.4])
-def test_the_slope_reaches_the_cramer_rao_bound(d):
-    slopes = Spectrum(1000, 0)(lf.stats.arfima(d, 1000, size=1000, rng=5))[0]
-    assert np.sqrt(np.mean((slopes - d) ** 2)) < 1.1 * np.sqrt(6 / 1000) / np.pi
+def test_whittles_estimate_reaches_the_cramer_rao_bound(d):
+    estimates = Spectrum(1000, fractional_spectra)(lf.stats.arfima(d, 1000, size=1000, rng=5))[0]
+    assert np.sqrt(np.mean((estimates - d) ** 2)) < 1.1 * np.sqrt(6 / 1000) / np.pi
 
 
 def test_arfima_tells_short_memory_from_long():
@@ -73,22 +73,22 @@ def test_arfima_tells_short_memory_from_long():
     assert posterior.mean("H") == pytest.approx(0.8, abs=3 * posterior.std("H"))
     assert posterior.mean("ar[0]") == pytest.approx(-0.5, abs=3 * posterior.std("ar[0]"))
     assert posterior.std("H") < 0.04
-    assert fit(lf.models.arfima(series), series, 5000).mean("H") < 0.65
+    assert fit(lf.models.arfima(series), series).mean("H") < 0.65
 
 
 def test_rosenblatt_noise_learns_from_the_shape():
     series = 3 + lf.stats.rosenblatt_noise(0.7, 500, rng=7)
-    posterior = fit(lf.models.rosenblatt_noise(series), series, 8000)
+    posterior = fit(lf.models.rosenblatt_noise(series), series)
     assert posterior.mean("H") == pytest.approx(0.7, abs=3 * posterior.std("H"))
     assert posterior.std("H") < 0.045
 
 
 def test_an_empirical_marginal_sees_through_skew_and_ties():
     series = np.floor(np.exp(2 * lf.stats.fgn(0.85, 1000, rng=8)))
-    posterior = fit(lf.models.fgn(series, marginal="empirical"), series, 8000)
+    posterior = fit(lf.models.fgn(series, marginal="empirical"), series)
     assert posterior.mean("H") == pytest.approx(0.85, abs=3 * posterior.std("H"))
     assert posterior.std("H") < 0.035
-    assert fit(lf.models.fgn(series), series, 8000).mean("H") < 0.75
+    assert fit(lf.models.fgn(series), series).mean("H") < 0.75
 
 
 def test_an_empirical_marginal_only_reorders_the_data():
@@ -100,7 +100,7 @@ def test_an_empirical_marginal_only_reorders_the_data():
 
 @given(st.floats(-30, 30), st.floats(-1e4, 1e4))
 def test_the_spectrum_ignores_units(exponent, shift):
-    spectrum, scale = Spectrum(300, 3, 3), 10**exponent
+    spectrum, scale = Spectrum(300, fgn_spectra, 3, 3), 10**exponent
     (shape, log_sd), moved = spectrum(SERIES[None]), spectrum(scale * (SERIES[None] + shift))
     assert_allclose(moved[0], shape, atol=1e-8)
     assert_allclose(moved[1], log_sd + np.log(scale), atol=1e-8)
@@ -150,6 +150,6 @@ def test_bad_input_names_its_cause(build, message):
 )
 def test_the_nile_minima(reference_data, name, exact, within, sd):
     series = np.loadtxt(reference_data / "long-memory" / "NileMin.csv", skiprows=1)
-    posterior = fit(getattr(lf.models, name)(series), series, 30_000)
+    posterior = fit(getattr(lf.models, name)(series), series, 20_000)
     assert posterior.mean("H") == pytest.approx(exact, abs=within)
     assert sd[0] < posterior.std("H") < sd[1]

@@ -19,7 +19,7 @@ from likefree.errors import InputError
 from likefree.model import Model
 from likefree.models.building import merge_priors, varying_values
 from likefree.models.series_forms import Form, Ranked, Scaled, Skewed
-from likefree.models.series_summary import Spectrum
+from likefree.models.series_summary import Spectrum, fgn_spectra, fractional_spectra
 from likefree.prior.joint import Prior
 from likefree.stats import long_memory_gaussian as gaussian
 from likefree.stats import long_memory_rosenblatt
@@ -39,7 +39,7 @@ def fgn(data: Any, *, marginal: str | None = None, **priors: Any) -> Model:
     By default H is uniform on (0.01, 0.99).
     """
     values = varying_values("fgn", data, LEAST_VALUES)
-    form = _form(marginal, Scaled)(values, gaussian.fgn, Spectrum(values.size, lags=2))
+    form = _form(marginal, Scaled)(values, gaussian.fgn, Spectrum(values.size, fgn_spectra))
     return _model("fgn", form, _priors("fgn", form, {"H": stats.uniform(0.01, 0.98)}, priors), data)
 
 
@@ -50,7 +50,7 @@ def rosenblatt_noise(data: Any, *, marginal: str | None = None, **priors: Any) -
     """
     name, process = "rosenblatt_noise", long_memory_rosenblatt.rosenblatt_noise
     values = varying_values(name, data, LEAST_VALUES)
-    form = _form(marginal, Skewed)(values, process, Spectrum(values.size, lags=1))
+    form = _form(marginal, Skewed)(values, process, Spectrum(values.size, fgn_spectra))
     return _model(name, form, _priors(name, form, {"H": stats.uniform(0.5, 0.49)}, priors), data)
 
 
@@ -68,7 +68,8 @@ def arfima(
         raise InputError(f"arfima has no {extra[0]} with order={order}: give order=(p, q)")
     values = varying_values("arfima", data, LEAST_VALUES)
     residuals = (sum(lags.values()) + 1, LOW_BANDS) if lags else (0, 0)
-    form = _form(marginal, Scaled)(values, gaussian.arfima, Spectrum(values.size, *residuals), lags)
+    spectrum = Spectrum(values.size, fractional_spectra, *residuals)
+    form = _form(marginal, Scaled)(values, gaussian.arfima, spectrum, lags)
     filters = {name: stats.norm(0, 0.8 / np.arange(1, count + 1)) for name, count in lags.items()}
     entries = _priors("arfima", form, {"d": stats.uniform(-0.49, 0.98), **filters}, priors)
     layout = Prior(entries).layout
