@@ -41,7 +41,7 @@ def lay_out(
             across = Spread(frame.forward(sample.points)[:, 1], sample.weights)
             coordinates[1] = across, Linear(), _UNBOUNDED
     axes, splines = [], []
-    for (spread, warp, bounds), values in zip(coordinates, atoms, strict=True):
+    for k, ((spread, warp, bounds), values) in enumerate(zip(coordinates, atoms, strict=True)):
         if values is None:
             span = warp.forward(spread.span(bounds))
             knots = graded_knots(*spread.resolution(0.4, warp), span[1:3], most=22)
@@ -49,7 +49,8 @@ def lay_out(
             splines.append(Spline.cubic(knots, axes[-1].nodes))
         else:
             axes.append(Axis.discrete(values))
-            splines.append(Spline.discrete(len(values)))
+            mass = measure.marginal(k, axes[-1].edges[1:-1])
+            splines.append(Spline.discrete(len(values), _possible(spread, axes[-1], mass)))
     return Grid(frame, tuple(axes)), [tuple(splines)]
 
 
@@ -57,15 +58,38 @@ def _curve(sample: Sample, measure: Measure, rivals: int) -> Layout:
     """Bases in different warps can be compared only on the same cells, fine enough for all."""
     (spread,), (bounds,) = sample.spreads, sample.bounds
     span = spread.span(bounds, partial(measure.marginal, 0))
-    warps = _warps(sample, measure, 0)[:rivals]
-
-    def knots(warp: Warp) -> Array:
-        return graded_knots(*spread.resolution(0.35, warp), warp.forward(span[1:3]), most=90)
-
     common = roomiest(spread.marks(0.1, least=3), bounds)
-    axis = Axis.between(knots(common), common.forward(span), cells_per_knot=10)
+    outline = common.forward(span)
+    common_knots = graded_knots(*spread.resolution(0.35, common), outline[1:3], most=90)
+    axis = Axis.between(common_knots, outline, cells_per_knot=12)
     grid = Grid(Frame((common,), sample.bounds), (axis,))
-    return grid, [(Spline.cubic(knots(w), w.forward(grid.nodes[:, 0])),) for w in warps]
+
+    def spline(warp: Warp) -> Spline:
+        marks, spacings = spread.resolution(0.35, warp)
+        nodes, ends = warp.forward(grid.nodes[:, 0]), warp.forward(span[1:3])
+        if warp != common:  # Draws may crowd at a bound where the curve has no detail.
+            near = 0.03 * np.ptp(ends)
+            crowded = (np.abs(marks[1:, None] - ends[span[1:3] == bounds]) < near).any(axis=1)
+            spacings = np.where(crowded, np.maximum(spacings, near), spacings)
+        knots = graded_knots(marks, spacings, ends, most=90)
+        # With knots closer than the cells, the curve could do anything between two nodes.
+        kept = [0]
+        for k, place in enumerate(places := np.searchsorted(nodes, knots)):
+            if min(place - places[kept[-1]], len(nodes) - place) >= 4:
+                kept.append(k)
+        return Spline.cubic(knots[[*kept, -1]], nodes)
+
+    return grid, [(spline(warp),) for warp in _warps(sample, measure, 0)[:rivals]]
+
+
+def _possible(spread: Spread, axis: Axis, mass: Array) -> slice:
+    """All of a discrete axis but an end value whose lack of draws is too sudden to be chance."""
+    counts = np.histogram(spread.values, axis.edges[1:-1], weights=spread.weights)[0]
+    first, last = (
+        counts[end] == 0 and counts[inner] * mass[end] > 7 * mass[inner]
+        for end, inner in ((0, 1), (-1, -2))
+    )
+    return slice(int(first), len(counts) - int(last))
 
 
 def _warps(sample: Sample, measure: Measure, coordinate: int) -> list[Warp]:

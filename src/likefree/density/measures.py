@@ -20,10 +20,10 @@ class Measure(Protocol):
 
 @dataclass(frozen=True)
 class Exact:
-    """The product over coordinates of `between(lower, upper)`, times a smooth `tilt(points)`."""
+    """The product over coordinates of `between(lower, upper)`, times a smooth `tilt(x, ...)`."""
 
     between: Callable[[Array, Array], Array] = lambda lower, upper: upper - lower
-    tilt: Callable[[Array], Array] | None = None
+    tilt: Callable[..., Array] | None = None
 
     def marginal(self, coordinate: int, edges: Array) -> Array:
         return self.between(edges[:-1], edges[1:])
@@ -36,7 +36,7 @@ class Exact:
             sides = self.between(corners[:, :-1, 1], corners[:, 1:, 1])
             mass = self.marginal(0, corners[:, 0, 0])[:, None] * (sides[1:] + sides[:-1]) / 2
         if self.tilt is not None:
-            mass = mass * self.tilt(grid.nodes)
+            mass = mass * self.tilt(*np.moveaxis(grid.nodes, -1, 0))
         return mass, np.zeros(grid.shape)
 
 

@@ -31,7 +31,8 @@ class Ratio:
     def nearby(self, cells: Array) -> Array:
         """The total within half a knot's distance of each cell."""
         window = np.ones([axis.cells_per_knot // 2 * 2 + 1 for axis in self.grid.axes])
-        return ndimage.convolve(cells * self.fitted, window, mode="constant")
+        inner = cells[(slice(1, -1),) * cells.ndim]
+        return np.pad(ndimage.convolve(inner, window, mode="constant"), 1, mode="edge")
 
     def _dispersion(self, totals: Array, variances: Array, mass_variance: Array) -> Array:
         """Variance over mean of the cells' totals, 1 for independent draws of equal weight."""

@@ -22,6 +22,10 @@ class Spread:
     def _at_rank(self, ranks: Array) -> Array:
         return self.values[np.searchsorted(self._ranks, ranks).clip(0, len(self.values) - 1)]
 
+    @property
+    def median(self) -> float:
+        return float(self.values[np.searchsorted(np.cumsum(self.weights), self.size / 2)])
+
     def marks(self, step: float, least: float = 8) -> Array:
         """Quantiles `step` apart in normal score and `least` draws apart, and both extremes."""
         total = self._ranks[-1]

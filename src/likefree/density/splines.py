@@ -27,11 +27,15 @@ class Spline:
         return cls(splines(nodes.clip(knots[0], knots[-1])), derivatives)
 
     @classmethod
-    def discrete(cls, count: int) -> "Spline":
-        """One coefficient for each of `count` values, which the two end nodes repeat."""
+    def discrete(cls, count: int, smooth: slice = slice(None)) -> "Spline":
+        """One coefficient for each of `count` values, which the two end nodes repeat.
+
+        Values outside `smooth` may break away from the rest, as impossible ones do.
+        """
         identity = np.eye(count)
         # Second differences are damped: neighbouring values may be unrelated categories.
-        derivatives = tuple(np.diff(identity, k, axis=0) * s for k, s in enumerate((1, 0.1, 1), 1))
+        second, third = (np.diff(identity[smooth], k, axis=0) for k in (2, 3))
+        derivatives = np.diff(identity, axis=0), 0.1 * second, third
         return cls(np.pad(identity, ((1, 1), (0, 0)), mode="edge"), derivatives)
 
 

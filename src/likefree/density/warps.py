@@ -122,10 +122,9 @@ def straightest(
 
     def misfit(warp: Warp) -> float:
         t, knots = warp.forward(middles[usable]), warp.forward(edges)
-        gaps = np.diff(knots)
-        if not (np.isfinite(knots).all() and (gaps > 0).all()):
+        if not (np.isfinite(knots).all() and knots[-1] > knots[0]):
             return np.inf
-        powers = np.polynomial.legendre.legvander(2 * (t - knots[0]) / gaps.sum() - 1, degree)
+        powers = np.polynomial.legendre.legvander(2 * (t - knots[0]) / np.ptp(knots) - 1, degree)
         explained = np.cumsum((response @ np.linalg.qr(root[:, None] * powers)[0]) ** 2)
         return float(np.min(_PRICE * np.arange(degree + 1) - explained))
 

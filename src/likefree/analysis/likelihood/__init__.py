@@ -1,0 +1,50 @@
+"""The likelihood of one quantity, or of a pair, with every other parameter integrated out.
+
+    L(ψ) = ∫ L(ψ, φ) π(φ | ψ) dφ ∝ π(ψ | y) / π(ψ)
+
+(Berger, Liseo and Wolpert, 1999; by ABC, Grazian, 2013). The ratio is fitted in one piece: the
+posterior's draws in each cell are compared with the prior's mass there. Bounds, poles and heavy
+tails that the two densities share then cancel, where two separate estimates would each fail.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from likefree.analysis.likelihood.curve import Curve
+from likefree.analysis.likelihood.denominator import denominator
+from likefree.analysis.likelihood.quantities import Quantities
+from likefree.analysis.likelihood.result import Likelihood
+from likefree.density.layout import lay_out
+from likefree.density.ratio import Ratio
+from likefree.errors import InputError
+from likefree.results.posterior import Posterior
+from likefree.results.quantities import QuantityLike
+from likefree.running.runner import announce
+
+__all__ = ["Likelihood", "integrated_likelihood"]
+
+_RIVAL_WARPS = 12
+_LEAST_ESS = 10
+
+
+def integrated_likelihood(
+    posterior: Posterior, quantity: QuantityLike | Sequence[QuantityLike]
+) -> Likelihood:
+    """The relative likelihood of a parameter, a function of parameters, or a pair of either.
+
+    It runs no simulations, and the same posterior always gives the same curve.
+    """
+    if not isinstance(posterior, Posterior):
+        raise InputError(f"integrated_likelihood needs a Posterior, not {type(posterior).__name__}")
+    quantities = Quantities(posterior, quantity)
+    if posterior.ess < _LEAST_ESS:
+        raise InputError(
+            f"a likelihood needs an effective sample size of at least {_LEAST_ESS}, and this "
+            f"posterior has {posterior.ess:.1f}; use more simulations or keep more particles"
+        )
+    rng = np.random.default_rng(0)
+    prior = denominator(posterior, quantities, rng)
+    layout = lay_out(prior.sample, prior.measure, prior.atoms, _RIVAL_WARPS)
+    curve = Curve(Ratio(prior.sample, prior.measure, layout), rng, prior.error)
+    return announce(Likelihood(curve, quantities.names, prior.supports, prior.sample))

@@ -1,0 +1,187 @@
+"""A fitted density ratio as a relative likelihood: its top, its band and its intervals."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.density.grid import Grid, mesh
+from likefree.density.ratio import Ratio
+
+# A curve lower than this where the draws end has been followed far enough.
+_NEGLIGIBLE = np.log(0.08)
+
+
+def _around(node: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice(max(i - 1, 0), i + 2) for i in node)
+
+
+class Curve:
+    """The log likelihood at the nodes of a grid, with 0 at its top.
+
+    `prior_error(grid, count, rng)` draws errors of the log prior density at the nodes, if the
+    ratio's measure has any that its cells' variances do not hold.
+    """
+
+    def __init__(
+        self,
+        ratio: Ratio,
+        rng: np.random.Generator,
+        prior_error: Callable[[Grid, int, np.random.Generator], Array] | None = None,
+    ) -> None:
+        self.grid = grid = ratio.grid
+        self._counts, self._exposure = ratio.nearby(ratio.counts), ratio.nearby(ratio.exposure)
+        self._seen = self._counts > 0.5
+        self._seen.flat[np.argmax(self._counts)] = True
+        self._possible = self._exposure > 0
+        # The curve may rise right up to an end at which it drops, or at which the prior stops.
+        has_margin = [[ratio.mass.take(-s, k).any() for s in (0, 1)] for k in range(len(grid.axes))]
+        self._walls = ratio.closed | (~np.array(has_margin) & np.isfinite(grid.frame.bounds))
+
+        count = 2000 if len(grid.axes) == 1 else 400
+        errors = ratio.smooth.draw(count, rng) - ratio.table
+        if prior_error is not None:
+            errors += prior_error(grid, count, rng)
+        # Only differences matter, so measure everything from the posterior's average.
+        average = np.tensordot(errors, ratio.counts, grid.frame.bounds.shape[0])
+        errors -= (average / ratio.counts.sum()).reshape(-1, *[1] * len(grid.axes))
+        self._error = errors.std(axis=0) + 1e-12
+        fitted = ratio.table - np.average(ratio.table, weights=ratio.counts)
+
+        noise = np.abs(errors[:, self._seen] / self._error[self._seen]).max(axis=1)
+        self.flat = bool(np.abs(fitted / self._error)[self._seen].max() < np.quantile(noise, 0.99))
+        self._top = self._find_top(fitted, errors)
+        self._level = fitted[self._top]
+        self._draws = fitted + errors
+        self._overshoot = fitted - self._level
+        table = np.minimum(self._overshoot, 0)
+        if self.flat:
+            table = np.where(self._seen | (table > _NEGLIGIBLE), 0, table)
+        self.table = np.where(self._possible, table, np.minimum(table, -50))
+        self._mean_level = np.average(ratio.table, weights=ratio.counts)
+        self._read_ends(ratio)
+
+    def _find_top(self, fitted: Array, errors: Array) -> tuple[int, ...]:
+        """The highest node among those known about as well as the one that is surely highest."""
+        known = self._seen & (self._error <= max(0.35, 1.5 * self._error[self._seen].min()))
+        surest = np.argmax(np.where(known, fitted - 2.5 * self._error, -np.inf))
+        trusted = self._seen & (self._error <= 1.5 * self._error.flat[surest])
+        top = np.unravel_index(np.argmax(np.where(trusted, fitted, -np.inf)), fitted.shape)
+        crest = top
+        while fitted[_around(crest)][self._possible[_around(crest)]].max() > fitted[crest]:
+            around = _around(crest)
+            heights = np.where(self._possible[around], fitted[around], -np.inf)
+            step = np.unravel_index(np.argmax(heights), heights.shape)
+            crest = tuple(a.start + i for a, i in zip(around, step, strict=True))
+        # Going on uphill must be harmless, or surely a gain.
+        rise, doubt = fitted[crest] - fitted[top], np.std(errors[:, *crest] - errors[:, *top])
+        expected = rise > 1.5 * doubt or (self._walls & self._at_ends(crest)).any()
+        return crest if min(rise, doubt) < 0.05 or (expected and doubt < 0.3) else top
+
+    def _at_ends(self, node: tuple[int, ...]) -> Array:
+        return np.array([(i <= 1, i >= n - 2) for i, n in zip(node, self.grid.shape, strict=True)])
+
+    def _read_ends(self, ratio: Ratio) -> None:
+        """Find the ends past which the draws say nothing, though the curve is still high there."""
+        self.closed, self.rates = ratio.closed, ratio.rates.copy()
+        self.open = np.zeros_like(self.closed)
+        table = self.table if self.table.ndim == 1 else np.where(self._seen, self.table, -np.inf)
+        for k, side in np.argwhere(~self._walls):
+            edge, error = (t.take(-2 if side else 1, axis=k) for t in (table, self._error))
+            self.open[k, side] = np.max(edge) > _NEGLIGIBLE
+            if self.open[k, side] and np.max(edge + 3 * error) > 0:
+                self.rates[k, side] = 0  # A fall that may be noise is not continued.
+
+    @property
+    def top_is_found(self) -> bool:
+        """False if the curve was still rising where the draws grew too few to follow it."""
+        around = _around(self._top)
+        rising = (self._overshoot[around][self._possible[around]] > 1e-9).any()
+        higher = (self._overshoot > 2 * self._error)[self._seen].any()
+        return not (rising or higher or (self.open & self._at_ends(self._top)).any())
+
+    @property
+    def summit(self) -> Array:
+        """The top, refined by a parabola through its neighbours."""
+        position = []
+        for k, axis in enumerate(self.grid.axes):
+            i = self._top[k]
+            line = self._overshoot[(*self._top[:k], slice(None), *self._top[k + 1 :])]
+            position.append(axis.nodes[i])
+            if 0 < i < len(line) - 1 and axis.cells_per_knot > 1 and line[i - 1 : i + 2].max() == 0:
+                t = axis.nodes[i - 1 : i + 2]
+                left, right = np.diff(line[i - 1 : i + 2]) / np.diff(t)
+                if left > right:
+                    position[k] = (t[0] + t[1] + (t[2] - t[0]) * left / (left - right)) / 2
+        return self.grid.frame.inverse(np.array(position))
+
+    @property
+    def window(self) -> Array:
+        """The range (d, 2) of each quantity that is worth drawing."""
+        visible = self._seen & (self.table > np.log(0.002))
+        # A level stretch in a heavy tail would squeeze everything else out of the picture.
+        weights = np.where(visible, self._counts, 0)
+        nodes = self.grid.nodes
+        ends = np.array([nodes[visible].min(axis=0), nodes[visible].max(axis=0)])
+        low, high = np.quantile(
+            nodes[visible], [0.1, 0.9], axis=0, weights=weights[visible], method="inverted_cdf"
+        )
+        ends = ends.clip(low - 3 * (high - low), high + 3 * (high - low))
+        return (ends + 0.1 * np.ptp(ends, axis=0) * [[-1], [1]]).clip(*self.grid.frame.bounds.T).T
+
+    def log(self, points: Array) -> Array:
+        return self.grid.interpolate(self.table, points, self.rates)
+
+    def band(self, points: Array, level: float) -> tuple[Array, Array]:
+        """Limits that hold the whole curve with probability `level`, as logarithms.
+
+        Errors are near normal in the likelihood root, sqrt(-2 log L), also at the top. The band is
+        as many standard deviations wide there as holds that share of the fit's own random curves.
+        """
+        contenders = self._possible & (self._error < 0.7)
+        contenders[self._top] = True
+        tops = self._draws[:, contenders].max(axis=1).reshape(-1, *[1] * self.table.ndim)
+        roots = np.sqrt(2 * (tops - self._draws).clip(0))
+        centre, spread = roots.mean(axis=0), roots.std(axis=0) + 1e-12
+        width = np.quantile((np.abs(roots - centre) / spread)[:, self._seen].max(axis=1), level)
+        lower = -((centre + width * spread) ** 2) / 2
+        upper = -((centre - width * spread).clip(0) ** 2) / 2
+        # Where there are no draws the normal approximation fails, and their absence is the limit.
+        with np.errstate(divide="ignore"):
+            absence = np.log(5) - np.log(self._exposure) - self._mean_level - self._level
+        upper = np.where(self._seen, upper, np.minimum(absence, 0))
+        lower = np.where(self._seen, lower, -1e3)
+
+        outside = self.grid.beyond(points) > 1e-9
+        lower = np.where(outside.any(axis=(0, 1)), -np.inf, self.grid.interpolate(lower, points))
+        upper = self.grid.interpolate(upper, points, np.where(self.closed, self.rates, 0) / 20)
+        upper[outside[self.open].any(axis=0) & np.isfinite(upper)] = 0
+        estimate = self.log(points)
+        return np.minimum(lower, estimate), np.maximum(upper, estimate)
+
+    def pieces(self, cut: float) -> Array:
+        """The intervals (n, 2) in which a curve of one quantity is above `cut`."""
+        t, excess = self.grid.axes[0].nodes, self.table - cut
+        steps = np.flatnonzero(np.diff(excess >= 0))
+        crossings = t[steps] - excess[steps] * np.diff(t)[steps] / np.diff(excess)[steps]
+        outer = []
+        for side, direction in enumerate((-1, 1)):
+            reach = excess[-side] / self.rates[0, side] if self.closed[0, side] else np.inf
+            outer.append([t[-side] + direction * reach] if excess[-side] >= 0 else [])
+        ends = np.concatenate([outer[0], crossings, outer[1]])
+        return self.grid.frame.inverse(ends[:, None]).reshape(-1, 2)
+
+    def extent(self, cut: float) -> Array:
+        """The least and greatest value (2, 2) of each of a pair where the curve is above `cut`."""
+        fine = [
+            np.interp(np.arange(0, len(a.nodes) - 0.9, 0.25), np.arange(len(a.nodes)), a.nodes)
+            for a in self.grid.axes
+        ]
+        points = self.grid.frame.inverse(mesh(fine).reshape(-1, 2))
+        near_draws = self.grid.interpolate(1.0 * self._seen, points) > 0
+        inside = np.vstack([points[(self.log(points) >= cut) & near_draws], self.summit])
+        extent = np.stack([inside.min(axis=0), inside.max(axis=0)], axis=1)
+        for k, side in np.argwhere(self.open):
+            if (self.table.take(-side, k) >= cut).any():
+                extent[k, side] = self.grid.frame.bounds[k, side]
+        return extent

@@ -1,0 +1,140 @@
+"""The prior of a quantity where its posterior lies, from the best source that there is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from likefree.analysis.likelihood.prior_sampling import sample_prior_near
+from likefree.analysis.likelihood.quantities import Quantities, Support
+from likefree.arrays import Array
+from likefree.density import Density
+from likefree.density.grid import Grid
+from likefree.density.layout import lay_out
+from likefree.density.measures import Exact, Measure, Sampled
+from likefree.density.sample import Sample
+from likefree.errors import InputError
+from likefree.prior.draws import PriorDraws
+from likefree.prior.joint import Prior
+from likefree.prior.univariate import Marginal
+from likefree.results.posterior import Posterior
+
+_MOST_FRESH_DRAWS = 200_000
+
+
+@dataclass(frozen=True)
+class Denominator:
+    """The posterior's `sample` of the quantities, and the prior `measure` to divide it by."""
+
+    sample: Sample
+    supports: list[Support]
+    atoms: list[Array | None]
+    measure: Measure
+    error: Callable[[Grid, int, np.random.Generator], Array] | None = None
+
+
+def denominator(
+    posterior: Posterior, quantities: Quantities, rng: np.random.Generator
+) -> Denominator:
+    theta, weights = posterior.theta, posterior.weights
+    wanted = min(int(10 * posterior.ess), _MOST_FRESH_DRAWS)
+    if posterior.fresh is not None and len(theta) < wanted:
+        theta, weights = posterior.fresh(wanted, rng), np.ones(wanted)
+    points = quantities(theta, posterior.layout)
+    kept = (weights > 0) & np.isfinite(points).all(axis=1)
+    points, weights = points[kept], weights[kept]
+
+    def surveyed(draws: Array, bounds: tuple[float, float] | None = None) -> Denominator:
+        """All but the measure, from the prior's `draws` of the quantities."""
+        draws = draws[np.isfinite(draws).all(axis=1)]
+        supports = [Support.infer(p, d, bounds) for p, d in zip(points.T, draws.T, strict=True)]
+        atoms = [support.atoms(p) for support, p in zip(supports, points.T, strict=True)]
+        for name, column, values in zip(quantities.names, points.T, atoms, strict=True):
+            if np.ptp(column if values is None else values) == 0:
+                raise InputError(f"{name} is {column[0]:g} in every draw, so it has no likelihood")
+        if len(atoms) == 2 and all(values is None for values in atoms):
+            steps = np.diff(points[np.argsort(points[:, 0]), 1])
+            if steps.min() >= 0 or steps.max() <= 0:
+                pair = " and ".join(quantities.names)
+                raise InputError(f"{pair} determine each other, so ask for one of them")
+        limits = np.array([support.bounds for support in supports], dtype=float)
+        return Denominator(Sample(points, weights, limits, posterior.ess), supports, atoms, Exact())
+
+    prior = posterior.prior
+    if marginal := quantities.label and prior.marginal(quantities.label):
+        draws = _values_around(marginal, points[:, 0])
+        return replace(surveyed(draws[:, None], marginal.support), measure=_exact(marginal))
+    if isinstance(prior, PriorDraws):
+        draws = quantities(prior.theta, prior.layout)
+        return _from_draws(surveyed(draws), draws[np.isfinite(draws).all(axis=1)])
+
+    needed = _part(prior, quantities.needs)
+
+    def evaluate(z: Array) -> Array:
+        rows = needed.from_normal(z)
+        return np.where(needed.allows(rows)[:, None], quantities(rows, needed.layout), np.nan)
+
+    chains = int(np.clip(2 * posterior.ess, 3000, 8000))
+    _, theta, z = needed.propose(chains, lambda n: rng.standard_normal((n, needed.dimension)))
+    values = quantities(theta, needed.layout)
+    # Three times as far out in the normal coordinates, draws crowd against any bound.
+    result = surveyed(np.concatenate([values, evaluate(3 * z)]))
+    grid, _ = lay_out(result.sample, Exact(), result.atoms)
+    measure = sample_prior_near(result.sample, grid, evaluate, z, values, rng)
+    return replace(result, measure=measure)
+
+
+def _part(prior: Prior, names: set[str]) -> Prior:
+    """The prior without parameters that cannot affect these, however many they are."""
+    if prior.where is not None or not names:
+        return prior
+    kept = {*prior.with_ancestors(names), *prior.layout.fixed}
+    return Prior({name: entry for name, entry in prior.entries.items() if name in kept})
+
+
+def _values_around(marginal: Marginal, posterior: Array) -> Array:
+    """Values that tell a `Support` what kind the prior is, and which it has near the posterior."""
+    values = marginal.ppf((np.arange(2000) + 0.5) / 2000)
+    if not marginal.discrete:
+        return values
+    lower, upper = posterior.min() - 1, posterior.max() + 1
+    around = np.unique(np.round(np.linspace(lower, upper, 2000)))
+    return np.concatenate([values, around[marginal.log_density(around) > -np.inf]])
+
+
+def _exact(marginal: Marginal) -> Exact:
+    def between(lower: Array, upper: Array) -> Array:
+        total = marginal.cdf(upper)
+        mass = total - marginal.cdf(lower)
+        # Far in the right tail, or over a tiny width, that difference is only rounding error.
+        rounded = mass < 1e-11 * total
+        if not rounded.any():
+            return mass
+        middle = (lower + upper) / 2
+        if marginal.discrete:
+            lower, upper, middle = np.floor(lower), np.floor(upper), np.round(middle)
+        with np.errstate(all="ignore"):
+            estimate = np.exp(marginal.log_density(middle)) * (upper - lower)
+        return np.where(rounded & (upper > lower), estimate, mass)
+
+    return Exact(between)
+
+
+def _from_draws(result: Denominator, draws: Array) -> Denominator:
+    """Count a fixed set of draws, or smooth them if too few fall where the posterior lies."""
+    sample = result.sample
+    bulk = np.quantile(
+        sample.points, [0.05, 0.95], axis=0, weights=sample.weights, method="inverted_cdf"
+    )
+    among = ((draws >= bulk[0]) & (draws <= bulk[1])).all(axis=1).sum()
+    if among >= sample.size or any(atoms is not None for atoms in result.atoms):
+        return replace(result, measure=Sampled(draws, np.ones(len(draws))))
+    smoothed = Density(Sample(draws, np.ones(len(draws)), sample.bounds, len(draws)))
+
+    def error(grid: Grid, count: int, rng: np.random.Generator) -> Array:
+        ratio, nodes = smoothed.ratio, grid.nodes.reshape(-1, draws.shape[1])
+        tables = ratio.smooth.draw(count, rng) - ratio.table
+        errors = [ratio.grid.interpolate(table, nodes) for table in tables]
+        return np.reshape(errors, (count, *grid.shape))
+
+    return replace(result, measure=Exact(tilt=smoothed), error=error)

@@ -1,0 +1,246 @@
+"""Two classic problems with nuisance parameters, whose integrated likelihoods are known."""
+
+import functools
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from likefree.arrays import Array, finite_array
+from likefree.data import normal_form
+from likefree.errors import InputError, LikefreeWarning
+from likefree.model import Model
+from likefree.models.building import merge_priors
+from likefree.prior.joint import Prior
+from likefree.prior.univariate import is_classic, is_new_style
+
+_POSITIVE = (0, np.inf)
+_LARGEST_POISSON_MEAN = 1e18  # NumPy refuses more.
+
+
+def poisson_ratio(data: Any, **priors: Any) -> Model:
+    """Two samples of Poisson counts, with means `rate1` and `rate2`. "ratio" is rate1 / rate2.
+
+    `data` is a pair of samples, of any lengths, or a table of two columns. The summaries are the
+    two totals, which are sufficient, under square roots, which even out their noise. By default
+    both rates have one exponential prior, whose mean is about twice the larger sample mean.
+    """
+    form = normal_form(data)
+    in_columns = np.shape(form)[1:] == (2,) if isinstance(form, np.ndarray) else False
+    in_columns = in_columns and (len(form) != 2 or hasattr(data, "columns"))
+    samples = form.T if in_columns else form
+    if not isinstance(samples, tuple | np.ndarray) or getattr(samples, "ndim", 1) == 0:
+        samples = ()
+    if len(samples) != 2:
+        raise InputError("poisson_ratio needs two samples of counts, as a pair or in two columns")
+    first, second = map(_counts, samples, ("the first sample", "the second sample"))
+    rate = stats.expon(scale=2 * max((x.sum() + 1) / x.size for x in (first, second)))
+    limits = {"rate1": _POSITIVE, "rate2": _POSITIVE}
+    pair = _PoissonPair((first.size, second.size), in_columns)
+    return Model(
+        pair.simulate,
+        merge_priors("poisson_ratio", {"rate1": rate, "rate2": rate}, priors, limits),
+        summary=pair.summary,
+        batched=True,
+        direct=pair.direct,
+        threadsafe=True,
+        derived={"ratio": _ratio},
+        summary_names=("root of the first total", "root of the second total"),
+        loglikelihood=pair.loglikelihood,
+        sized_to=data,
+        name="poisson_ratio",
+    )
+
+
+def _counts(sample: Any, what: str) -> Array:
+    values = np.atleast_1d(finite_array(sample, what))
+    if values.ndim > 1:
+        raise InputError(f"{what} must be one column of counts, not of shape {values.shape}")
+    for position in np.flatnonzero((values < 0) | (values != np.round(values))):
+        raise InputError(f"{what} has {values[position]:g} at position {position}, not a count")
+    return values
+
+
+def _ratio(rate1: Any, rate2: Any) -> Array:
+    """A vague gamma prior gives rates so near zero that the plain quotient overflows."""
+    with np.errstate(over="ignore", divide="ignore"):
+        return np.minimum(np.divide(rate1, rate2), 1e300)
+
+
+@dataclass(frozen=True)
+class _PoissonPair:
+    sizes: tuple[int, int]
+    in_columns: bool
+
+    def simulate(self, rng: np.random.Generator, rate1: Any, rate2: Any) -> Any:
+        rates = _stacked(rate1, rate2).clip(max=_LARGEST_POISSON_MEAN / max(self.sizes))
+        samples = [rng.poisson(rates[:, [k]], (len(rates), n)) for k, n in enumerate(self.sizes)]
+        return np.stack(samples, axis=-1) if self.in_columns else tuple(samples)
+
+    def summary(self, data: Any) -> Array:
+        if isinstance(data, np.ndarray):
+            data = np.moveaxis(data, -1 if self.in_columns else 1, 0)
+        return np.sqrt(_stacked(*(x.reshape(len(x), -1).sum(axis=1) for x in data)))
+
+    def direct(self, rng: np.random.Generator, rate1: Any, rate2: Any) -> Array:
+        means = _stacked(rate1, rate2) * self.sizes
+        return np.sqrt(rng.poisson(means.clip(max=_LARGEST_POISSON_MEAN)))
+
+    def loglikelihood(self, data: Any, rate1: Any, rate2: Any) -> Array:
+        samples = np.transpose(data) if self.in_columns else data
+        return sum(
+            stats.poisson.logpmf(np.ravel(sample), rates[:, None]).sum(axis=1)
+            for sample, rates in zip(normal_form(samples), _stacked(rate1, rate2).T, strict=True)
+        )
+
+
+def _stacked(*parameters: Any) -> Array:
+    """Random and fixed parameters alike, as columns with one row for each draw."""
+    return np.column_stack(np.broadcast_arrays(*parameters)).astype(float)
+
+
+def neyman_scott(data: Any, **priors: Any) -> Model:
+    """Normal values with one standard deviation `sigma`, and a mean for each stratum (row).
+
+    A prior for one number is given to each of the `means`. The summaries are for sigma and say
+    next to nothing about single means. They are the spreads within and between strata, which are
+    sufficient under a normal prior on the means; other priors add the shape of the strata's means.
+    If the prior cannot produce the spread between strata, only the spread within them is used.
+    That is so by default, where the means' prior is all but flat.
+    """
+    values = finite_array(data, "the data")
+    if values.ndim != 2 or values.shape[1] < 2:
+        raise InputError(
+            "neyman_scott needs a row for each stratum and at least two columns, "
+            f"not data of shape {values.shape}"
+        )
+    if not np.ptp(values, axis=1).any():
+        raise InputError("neyman_scott needs values that vary within at least one stratum")
+    count, replicates = values.shape
+    within = float(np.sqrt(values.var(axis=1, ddof=1).mean()))
+    # Many strata would notice a narrower prior, and move the likelihood of sigma.
+    width = 10 * max(values.std(), within) * max(1, count / 100) ** 0.25
+    defaults = {"sigma": stats.lognorm(1, scale=within), "means": stats.norm(values.mean(), width)}
+    entries = merge_priors("neyman_scott", defaults, priors, {"sigma": _POSITIVE})
+    entries["means"] = _for_each(entries["means"], count)
+    prior = Prior(entries)
+    strata = _summaries_for(_Strata(count, replicates), prior, values, within)
+    return Model(
+        strata.simulate,
+        prior,
+        summary=strata.summary,
+        batched=True,
+        direct=strata.direct,
+        threadsafe=True,
+        summary_names=_SUMMARY_NAMES[: strata.summaries],
+        sized_to=data,
+        name="neyman_scott",
+    )
+
+
+def _for_each(prior: Any, count: int) -> Any:
+    """A prior for one mean as a prior for all of them."""
+    zeros = np.zeros(count)
+    try:
+        if is_classic(prior):
+            arguments = [value + zeros for value in prior.args]
+            keywords = {key: value + zeros for key, value in prior.kwds.items()}
+            return prior.dist(*arguments, **(keywords if arguments or keywords else {"loc": zeros}))
+        if is_new_style(prior) or not (callable(prior) or hasattr(prior, "rvs")):
+            return prior + zeros
+    except ValueError:
+        raise InputError(f"means must be one number or {count}, one for each stratum") from None
+    if hasattr(prior, "rvs"):
+        return prior
+    return functools.wraps(prior)(lambda **earlier: _for_each(prior(**earlier), count))
+
+
+_LEVELS = (0, 0.25, 0.5, 0.75, 1)
+_SUMMARY_NAMES = (
+    "log sd within strata",
+    "log spread between strata",
+    *(f"{level:.0%} quantile of the strata's means" for level in _LEVELS),
+)
+
+
+@dataclass(frozen=True)
+class _Strata:
+    """The first `summaries` of `_SUMMARY_NAMES`, with the strata's means taken from `centre`."""
+
+    count: int
+    replicates: int
+    summaries: int = 2
+    centre: Any = 0.0
+
+    def simulate(self, rng: np.random.Generator, sigma: Any, means: Array) -> Array:
+        sigma, means = self._rows(sigma, means)
+        noise = rng.standard_normal((len(sigma), self.count, self.replicates))
+        return means[:, :, None] + sigma[:, None, None] * noise
+
+    def summary(self, data: Array) -> Array:
+        data = data.reshape(len(data), self.count, self.replicates)
+        return self._of(data.var(axis=2, ddof=1).mean(axis=1), data.mean(axis=2))
+
+    def direct(self, rng: np.random.Generator, sigma: Any, means: Array) -> Array:
+        """Given the parameters, the two sums of squares are independent scaled chi-squares."""
+        sigma, means = self._rows(sigma, means)
+        freedom = self.count * (self.replicates - 1)
+        within = sigma**2 * rng.chisquare(freedom, len(sigma)) / freedom
+        error = sigma / np.sqrt(self.replicates)
+        if self.summaries > 2:
+            return self._of(within, means + error[:, None] * rng.standard_normal(means.shape))
+        variances = [within]
+        if self.summaries == 2:
+            offsets = means - self.centre
+            length = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+            along = length + error * rng.standard_normal(len(sigma))
+            across = 2 * rng.standard_gamma((self.count - 1) / 2, len(sigma))
+            variances.append((along**2 + error**2 * across) / self.count)
+        return _log_roots(variances)
+
+    def _of(self, within: Array, averages: Array) -> Array:
+        offsets = averages - self.centre
+        spreads = _log_roots([within, np.mean(offsets**2, axis=1)][: self.summaries])
+        if self.summaries <= 2:
+            return spreads
+        return np.column_stack([spreads, np.quantile(offsets, _LEVELS, axis=1).T])
+
+    def _rows(self, sigma: Any, means: Array) -> tuple[Array, Array]:
+        sigmas, means = np.broadcast_arrays(np.reshape(sigma, (-1, 1)), means)
+        return sigmas[:, 0], means
+
+
+def _log_roots(variances: list[Array]) -> Array:
+    return np.log(np.maximum(np.column_stack(variances), 1e-300)) / 2
+
+
+def _summaries_for(strata: _Strata, prior: Prior, values: Array, within: float) -> _Strata:
+    """Choose the summaries that are sufficient under `prior` and that simulations can match."""
+    entry = prior.entries["means"]
+    if "means" in prior.layout.fixed:
+        return replace(strata, centre=entry)
+    rng = np.random.default_rng(0)
+    means = prior.sample(100, rng)["means"]
+    if means.shape[1:] != (strata.count,):
+        raise InputError(f"means must be one number or {strata.count}, one for each stratum")
+    centre = entry.median() if is_classic(entry) or is_new_style(entry) else 0.0
+    is_normal = isinstance(entry, stats.Normal) or (is_classic(entry) and entry.dist.name == "norm")
+    strata = replace(strata, centre=centre, summaries=2 if is_normal else len(_SUMMARY_NAMES))
+
+    simulated, observed = strata.direct(rng, within, means), strata.summary(values[None])[0]
+    if (np.abs(observed - simulated.mean(axis=0)) <= 4 * simulated.std(axis=0))[1:].all():
+        return strata
+    # How far, in standard errors, the factor that is left out would move the maximum for sigma.
+    expected = np.exp(2 * np.median(simulated[:, 1]))
+    score = strata.count * within**2 / strata.replicates * (np.exp(2 * observed[1]) - expected)
+    shift = abs(score) / expected**2 / np.sqrt(2 * strata.count * (strata.replicates - 1))
+    if shift > 0.05:
+        warnings.warn(
+            "The prior of means cannot produce strata whose means lie like these, so only the "
+            "spread within strata is used, as under a flat prior.",
+            LikefreeWarning,
+            stacklevel=3,
+        )
+    return replace(strata, summaries=1)
