@@ -1,0 +1,111 @@
+"""The data sets of a calibration, and the true values behind them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, Unpack
+
+import numpy as np
+
+from likefree.arrays import Array, finite_array, require_memory
+from likefree.data import map_arrays, size_of
+from likefree.errors import InputError
+from likefree.model import Model
+from likefree.prior.joint import Prior
+from likefree.prior.layout import Layout
+from likefree.results.table import Table
+from likefree.running.options import Options
+from likefree.running.record import Record
+from likefree.running.runner import Runner
+from likefree.running.streams import keyed_sequence
+
+
+@dataclass(frozen=True)
+class Cases:
+    """`observed` holds whole data sets, or only their summaries if `summarised`."""
+
+    theta: Array
+    layout: Layout
+    observed: Sequence[Any]
+    from_prior: bool
+    record: Record
+    summarised: bool = False
+    in_table: bool = False
+
+
+def simulated_cases(
+    model: Model,
+    truth: Mapping[str, Any] | None,
+    count: int,
+    whole: bool,
+    **options: Unpack[Options],
+) -> Cases:
+    """Simulate at `truth`. Parameters that it leaves out come from the prior, given it."""
+    layout = model.prior.layout
+    given = _true_values(truth or {}, layout)
+    prior = Prior({**model.prior.entries, **given}, where=model.prior.where)
+    numbers = 6 * layout.width + whole * size_of(model.data_shapes or ())
+    require_memory(16 * count * numbers, f"a study of {count:,} data sets")
+    settings = {"truth": {name: np.asarray(value).tolist() for name, value in given.items()}}
+    with Runner(
+        model, simulations=count, method="calibrate", settings=settings, keep_data=whole, **options
+    ) as runner:
+        drawn = prior.layout.unpack(prior.draw(count, runner.rng))
+        pieces = list(runner.successes(_packed({**drawn, **given}, layout, count)))
+        runner.require_success()
+        theta, values = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
+        observed = _rows_of(runner.split(values)[1], np.arange(len(theta))) if whole else values
+        cases = Cases(theta, layout, list(observed), not given, runner.record(), not whole)
+        return runner.finish(cases)
+
+
+def table_cases(table: Table, count: int, whole: bool, seed: int, in_table: bool) -> Cases:
+    """Up to `count` rows of a table, chosen at random."""
+    if whole and table.data is None:
+        raise InputError("this analysis needs whole data sets, so make the table with data=True")
+    generator = np.random.default_rng(keyed_sequence(seed, "calibration rows"))
+    rows = generator.choice(len(table), min(count, len(table)), replace=False)
+    observed = _rows_of(table.data, rows) if whole else list(table.summaries[rows])
+    record = Record("calibrate")
+    return Cases(table.theta[rows], table.layout, observed, True, record, not whole, in_table)
+
+
+def given_cases(
+    data: Any, truth: Mapping[str, Any] | None, layout: Layout, count: int | None
+) -> Cases:
+    """The user's data sets. Each true value is common to them all, or has one entry for each."""
+    if isinstance(data, Mapping | str) or not hasattr(data, "__len__") or not len(data):
+        raise InputError("data must be a list of data sets, an array with one a row, or a lf.Table")
+    if not truth:
+        raise InputError("data needs truth, the parameter values that made it")
+    observed = list(np.asarray(data) if hasattr(data, "__array__") else data)
+    given = _true_values(truth, layout, len(observed))
+    known = layout.subset(given)[0]
+    theta = _packed(given, known, len(observed))
+    return Cases(theta[:count], known, observed[:count], False, Record("calibrate"))
+
+
+def _true_values(truth: Any, layout: Layout, count: int | None = None) -> dict[str, Any]:
+    if not isinstance(truth, Mapping):
+        raise InputError(f"truth must map names to values, as in {{{layout.names[0]!r}: 0.3}}")
+    values = {}
+    for parameter in layout.subset(truth)[0].parameters:
+        what = f"the true value of {parameter.name!r}"
+        value = finite_array(truth[parameter.name], what)
+        shapes = [parameter.shape] + [(count, *parameter.shape)] * (count is not None)
+        if value.shape not in shapes:
+            wanted = " or ".join(map(str, shapes))
+            raise InputError(f"{what} must have shape {wanted}, not {value.shape}")
+        if parameter.integer and (value % 1).any():
+            raise InputError(f"{what} must be a whole number")
+        values[parameter.name] = value.astype(np.int64 if parameter.integer else float)[()]
+    return values
+
+
+def _packed(values: Mapping[str, Any], layout: Layout, count: int) -> Array:
+    rows = {p.name: np.broadcast_to(values[p.name], (count, *p.shape)) for p in layout.parameters}
+    return layout.pack(rows, count)
+
+
+def _rows_of(stacked: Any, rows: Array) -> list[Any]:
+    return [map_arrays(itemgetter(row), stacked) for row in rows]
