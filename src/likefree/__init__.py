@@ -12,6 +12,8 @@ _HOMES = {
     "InputError": "errors",
     "Interrupted": "errors",
     "LikefreeWarning": "errors",
+    "ProgramError": "errors",
+    "ProgramTimeout": "errors",
     "SimulationError": "errors",
     "StoreError": "errors",
     "Prior": "prior.joint",

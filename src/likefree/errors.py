@@ -19,6 +19,14 @@ class SimulationError(RuntimeError):
         self.parameters = parameters or {}
 
 
+class ProgramError(RuntimeError):
+    """A program run by `lf.external` failed. The message ends with its standard error."""
+
+
+class ProgramTimeout(ProgramError, TimeoutError):
+    """A program run by `lf.external` went past its time limit."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM ended a run. `posterior` is the best result so far, or None."""
 

@@ -140,7 +140,7 @@ class Marginal:
 
     def __init__(self, distribution: Univariate, component: int) -> None:
         self._distribution, self._component = distribution, component
-        self.discrete = distribution.discrete
+        self.discrete, self.source = distribution.discrete, distribution.source
         lower, upper = (np.broadcast_to(end, distribution.shape) for end in distribution.support)
         self.support = float(lower.flat[component]), float(upper.flat[component])
 

@@ -134,6 +134,28 @@ class Table(Displayed):
 
         return table_to_pandas(self)
 
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """A column for each component of the parameters, then one for each summary."""
+        from likefree.results.table_files import table_to_csv
+
+        table_to_csv(self, path)
+
+    @staticmethod
+    def from_csv(
+        path: str | os.PathLike[str],
+        parameters: Sequence[str] | None = None,
+        summaries: Sequence[str] | None = None,
+        *,
+        prior: Prior | Mapping[str, Any] | None = None,
+    ) -> "Table":
+        """Read the named columns of any file of numbers; "b" also takes b[0], b[1] and so on.
+
+        `parameters` defaults to those of `prior`, and `summaries` to all other columns.
+        """
+        from likefree.results.table_files import table_from_csv
+
+        return table_from_csv(path, parameters, summaries, prior)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `lf.load` reads."""
         from likefree.results.saving import save_table

@@ -1,34 +1,21 @@
-"""Handing a stage's units to workers. Timing decides how they are grouped, and nothing else."""
+"""Handing units to workers. Timing decides how they are grouped, and nothing else."""
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
-from queue import Empty, SimpleQueue
+from collections.abc import Generator
+from typing import TypeAlias
 
-from likefree.arrays import Array
+from likefree.running.flight import Flight
 from likefree.running.job import Job, Outcome, Task
 from likefree.running.stopping import Stop
 from likefree.running.workers import Pool
 
 # Long enough to hide the cost of sending a task; short enough that little is lost with one.
 _TASK_SECONDS = 0.2
-_POLL_SECONDS = 0.1
+_LONGEST_TASK_SECONDS = 1.0
+_PIECES_OF_A_LOST_TASK = 32
 
-
-@dataclass(frozen=True)
-class Stage:
-    """Rows that a sampler asks for together. Unit i is theta[edges[i] : edges[i + 1]]."""
-
-    number: int
-    theta: Array
-    edges: Sequence[int]
-
-    def task(self, units: range, patience: float) -> Task:
-        edges = self.edges[units.start : units.stop + 1]
-        relative = [edge - edges[0] for edge in edges]
-        return Task(self.number, units.start, relative, self.theta[edges[0] : edges[-1]], patience)
+Finished: TypeAlias = list[tuple[Task, Outcome]]
 
 
 class Dispatcher:
@@ -36,69 +23,113 @@ class Dispatcher:
         self._job, self._pool, self._stop = job, pool, stop
         self._rows, self._seconds = 0.0, 0.0
 
-    def run(self, stage: Stage, waiting: deque[range]) -> Iterator[tuple[Task, Outcome]]:
-        """The outcomes of the waiting units, in any order, until all are done or the run stops."""
-        pool = self._pool
-        if pool is None or self._expected_seconds(len(stage.theta)) < pool.worthwhile_seconds:
-            return self._run_here(stage, waiting)
-        return self._run_on(pool, stage, waiting)
+    @property
+    def size(self) -> int:
+        return self._pool.size if self._pool else 1
 
-    def _run_here(self, stage: Stage, waiting: deque[range]) -> Iterator[tuple[Task, Outcome]]:
-        while waiting and not self._stop.reason:
-            task = self._next_task(stage, waiting, math.inf)
+    def run(self, tasks: list[Task]) -> Generator[Finished, None, None]:
+        """Finished units, in any order, until all are done or the run stops."""
+        pool, waiting = self._pool, deque(tasks)
+        if pool is None or self._expected_seconds(_rows_in(waiting)) < pool.worthwhile_seconds:
+            return self._run_here(waiting)
+        return self._run_on(pool, waiting)
+
+    def _run_here(self, waiting: deque[Task]) -> Generator[Finished, None, None]:
+        stop = self._stop
+        while waiting and not stop.reason:
+            task = self._next_task(waiting, _TASK_SECONDS)
             try:
-                self._stop.raising = True
-                outcome = self._job.run(task)
+                stop.raising = True
+                outcome = self._job.run(task, min(2 * _TASK_SECONDS, stop.seconds_left))
+                stop.raising = False
             except KeyboardInterrupt:
-                outcome = Outcome(interrupted=True)
+                stop.interrupted = True
+                return
             finally:
-                self._stop.raising = False
-            self._account(task, outcome, waiting)
-            yield task, outcome
+                stop.raising = False
+            yield self._account(task, outcome, waiting)
 
-    def _run_on(
-        self, pool: Pool, stage: Stage, waiting: deque[range]
-    ) -> Iterator[tuple[Task, Outcome]]:
-        running: dict[Future[Outcome], Task] = {}
-        finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
+    def _run_on(self, pool: Pool, waiting: deque[Task]) -> Generator[Finished, None, None]:
+        flight, stop = Flight(pool, self._job, self._stop), self._stop
+        suspects: deque[Task] = deque()
+        errors: list[BaseException] = []
         try:
-            while (waiting or running) and not self._stop.reason:
-                size = pool.size
-                # A second task waits behind each worker, so that none idles between tasks.
-                while waiting and len(running) < 2 * size:
-                    # Tasks shrink towards the end of a stage, so that workers finish together.
-                    task = self._next_task(stage, waiting, sum(map(len, waiting)) / (2 * size))
-                    future = pool.submit(task)
-                    running[future] = task
-                    future.add_done_callback(finished.put)
-                try:
-                    future = finished.get(timeout=_POLL_SECONDS)
-                except Empty:
-                    continue
-                task, outcome = running.pop(future), future.result()
-                self._account(task, outcome, waiting)
-                yield task, outcome
+            while (waiting or flight or suspects) and not errors and not stop.reason:
+                if not suspects:
+                    self._hand_out(pool, flight, waiting)
+                if flight:
+                    arrivals = flight.arrivals()
+                else:
+                    suspect = suspects.popleft()
+                    verdict = flight.run_alone(suspect)
+                    arrivals = [(suspect, verdict)] if verdict else []
+                finished: Finished = []
+                for task, result in arrivals:
+                    if isinstance(result, Outcome):
+                        finished += self._account(task, result, waiting)
+                    elif isinstance(result, pool.deaths):
+                        _redo(task, waiting, suspects)
+                    else:
+                        errors.append(result)
+                yield self._trusted(finished)
+            yield self._trusted([pair for pair in flight.recall() if pair[1].units])
         finally:
-            for future in running:
-                future.cancel()
+            flight.recall()
+        if errors and not stop.interrupted:
+            raise errors[0]
+
+    def _hand_out(self, pool: Pool, flight: Flight, waiting: deque[Task]) -> None:
+        size, rows = pool.size, _rows_in(waiting)
+        # Many workers need longer tasks, or the thread that feeds them could not keep up.
+        usual = min(max(_TASK_SECONDS, size * pool.sending_seconds), _LONGEST_TASK_SECONDS)
+        # A second task waits behind each worker, so that none idles between tasks.
+        while waiting and len(flight) < 2 * size:
+            # Tasks shrink towards the end of a stage, so that workers finish together.
+            share = max(self._expected_seconds(rows) / (2 * size), 4 * pool.sending_seconds)
+            task = self._next_task(waiting, min(usual, share))
+            rows -= len(task.theta)
+            flight.send(task, min(2 * usual, self._stop.seconds_left))
 
     def _expected_seconds(self, rows: float) -> float:
         return rows * self._seconds / self._rows if self._seconds else math.inf
 
-    def _next_task(self, stage: Stage, waiting: deque[range], fair_share: float) -> Task:
-        units = waiting.popleft()
-        unit_seconds = self._expected_seconds(len(stage.theta) / (len(stage.edges) - 1))
-        count = max(1, int(min(_TASK_SECONDS / unit_seconds, fair_share)))
-        if count < len(units):
-            waiting.appendleft(units[count:])
-        return stage.task(units[:count], min(2 * _TASK_SECONDS, self._stop.seconds_left))
+    def _next_task(self, waiting: deque[Task], seconds: float) -> Task:
+        task = waiting.popleft()
+        units, expected = task.units, self._expected_seconds(len(task.theta))
+        if expected <= seconds or units == 1:
+            return task
+        count = max(1, int(units * seconds / expected))
+        waiting.appendleft(task.part(count, units))
+        return task.part(0, count)
 
-    def _account(self, task: Task, outcome: Outcome, waiting: deque[range]) -> None:
+    def _account(self, task: Task, outcome: Outcome, waiting: deque[Task]) -> Finished:
         self._stop.interrupted |= outcome.interrupted
-        left = range(task.first + outcome.units, task.first + len(task.edges) - 1)
-        if left:
-            waiting.appendleft(left)
-        if outcome.units:
-            # Old timings fade: the first task pays for compiling, and costs move with parameters.
-            self._rows = 0.7 * self._rows + len(outcome.values)
-            self._seconds = 0.7 * self._seconds + outcome.seconds
+        if outcome.units < task.units:
+            waiting.appendleft(task.part(outcome.units, task.units))
+        if not outcome.units:
+            return []
+        # Old timings fade: the first task pays for compiling, and costs move with parameters.
+        self._rows = 0.7 * self._rows + len(outcome.values)
+        self._seconds = 0.7 * self._seconds + outcome.seconds
+        return [(task, outcome)]
+
+    def _trusted(self, finished: Finished) -> Finished:
+        """A signal also reaches a simulator's own subprocesses, whose death looks like failure."""
+        if not self._stop.interrupted:
+            return finished
+        return [(task, outcome) for task, outcome in finished if outcome.cause is None]
+
+
+def _rows_in(tasks: deque[Task]) -> int:
+    return sum([len(task.theta) for task in tasks])
+
+
+def _redo(task: Task, waiting: deque[Task], suspects: deque[Task]) -> None:
+    """Most lost tasks are innocent. They go out again in pieces, and only repeaters run alone."""
+    task.deaths += 1
+    if task.units == 1 and task.deaths > 1:
+        suspects.append(task)
+        return
+    step = math.ceil(task.units / _PIECES_OF_A_LOST_TASK)
+    starts = reversed(range(0, task.units, step))
+    waiting.extendleft(task.part(start, min(start + step, task.units)) for start in starts)

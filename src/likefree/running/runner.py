@@ -7,22 +7,27 @@ neither the workers nor their speed can change a result.
 """
 
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
 from likefree.arrays import Array, whole_number
 from likefree.data import Shapes, shapes_of, size_of, unflatten
-from likefree.errors import InputError, Interrupted, LikefreeWarning, SimulationError
+from likefree.errors import InputError, Interrupted, LikefreeWarning, SimulationError, StoreError
 from likefree.model import Model
-from likefree.running.dispatch import Dispatcher, Stage
-from likefree.running.job import Job, Outcome
-from likefree.running.options import Options, check_options, seed_from
+from likefree.running import blas
+from likefree.running.dispatch import Dispatcher, Finished
+from likefree.running.identity import identify
+from likefree.running.job import Job, Task
+from likefree.running.journal import Journal
+from likefree.running.options import Options
 from likefree.running.progress import ProgressBar, shows_progress
 from likefree.running.record import Record
+from likefree.running.replay import verify
+from likefree.running.series import Series
 from likefree.running.shapes import ShapeGuard
 from likefree.running.stopping import Stop
 from likefree.running.streams import keyed_sequence
@@ -42,6 +47,8 @@ UNOBSERVED: Any = object()
 
 class Runner:
     """Use as `with Runner(...) as runner: ...; return runner.finish(result)`.
+
+    `seed` and `rng` are for use inside the `with`, because a store may supply the seed.
 
     Args:
         observed: Data whose shape simulations must have; their summary becomes `target`.
@@ -66,22 +73,23 @@ class Runner:
     ) -> None:
         if not isinstance(model, Model):
             raise InputError(f"{method} needs a lf.Model, not a {type(model).__name__}")
-        check_options(options)
-        self.model, self.method, self._options = model, method, options
+        self._series = Series(method, options)
+        self.model, self.method, self._options, self._observed = model, method, options, observed
         self.budget = whole_number(simulations, "simulations")
         self.settings = {"simulations": self.budget, **(settings or {})}
         self.simulations = self.failures = self._stages = 0
-        self.seed = seed_from(options.get("rng"))
-        self.rng = np.random.default_rng(keyed_sequence(self.seed, f"{method} sampler"))
         self.target: Array = np.empty(0)
         self.example: Any = None
-        self._last_failure, self._used_global_random = "", False
+        self._cause, self._used_global_random = "", False
+        self._warnings: list[str] = []
+        self._journal: Journal | None = None
+        self._bar: ProgressBar | None = None
 
         direct = None if discrepancy or keep_data else model.direct
         self._job = Job(
             direct or model.simulator,
             model.prior.layout,
-            keyed_sequence(self.seed, method).generate_state(2, np.uint64),
+            np.empty(0),
             model.batched,
             model.failures,
             None if direct or discrepancy else model.summary,
@@ -89,6 +97,7 @@ class Runner:
             keep_data,
             watch_global_random=not model.threadsafe,
         )
+        self._use_seed(self._series.seed)
         data_shapes = model.data_shapes if observed is UNOBSERVED else shapes_of(observed)
         self.target_shapes: Shapes | None = None
         if observed is not UNOBSERVED and discrepancy is None:
@@ -105,18 +114,24 @@ class Runner:
     def __enter__(self) -> "Runner":
         with ExitStack() as stack:
             self._stop = stack.enter_context(Stop(self._options.get("timeout")))
+            stack.enter_context(blas.limit_threads())
+            part = stack.enter_context(self._series).part
+            if self._series.seed != self.seed:
+                self._use_seed(self._series.seed)
             pool = open_pool(self._options.get("workers"), self._job, self.model.threadsafe)
             if pool is not None:
                 stack.callback(pool.close)
             self._dispatcher = Dispatcher(self._job, pool, self._stop)
-            self._bar = None
             if shows_progress(self._options.get("progress")):
                 self._bar = stack.enter_context(ProgressBar(self.method, self.budget))
+            if part is not None:
+                self._resume(Journal(part))
+                stack.push(self._close_journal)
             self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
-        self._cleanup.close()
+        self._cleanup.__exit__(kind, error, trace)
         had_nothing = self._stop.interrupted and isinstance(error, SimulationError)
         if had_nothing or (isinstance(error, KeyboardInterrupt) and kind is not Interrupted):
             raise Interrupted() from None
@@ -144,18 +159,23 @@ class Runner:
         A failed simulation's row is all NaN. Until one succeeds, there may be just one column.
         """
         theta = theta[: self.remaining]
-        stage = Stage(self._stages, theta, self._edges(len(theta)))
+        stage = Task(self._stages, 0, self._edges(len(theta)), theta)
         self._stages += 1
-        before, finished = (self.simulations, self.failures), {}
-        waiting = deque([range(len(stage.edges) - 1)] if len(theta) else [])
-        for task, outcome in self._dispatcher.run(stage, waiting):
-            if outcome.units:
-                finished[stage.edges[task.first]] = outcome.values
-                self._note(outcome)
-        values = self._unbroken_start(finished)
-        self.simulations = before[0] + len(values)
-        self.failures = before[1] + int(np.isnan(values[:, 0]).sum())
-        return values
+        simulations, failures, journal = self.simulations, self.failures, self._journal
+        finished, missing = journal.recall(stage) if journal else ([], [stage])
+        self._note(finished)
+        if len(theta) and missing:
+            arrivals = self._dispatcher.run(missing)
+            try:
+                for new in arrivals:
+                    self._note(new)
+                    finished += new
+                    if journal:
+                        journal.add(new, simulations=self.simulations, failures=self.failures)
+            finally:
+                arrivals.close()
+        self.simulations, self.failures = simulations, failures
+        return self._use_unbroken_start(finished)
 
     def from_prior(self) -> Iterator[tuple[Array, Array]]:
         """Spend the rest of the budget on the prior, yielding successful (theta, values)."""
@@ -200,20 +220,20 @@ class Runner:
         if not self.simulations:
             raise SimulationError("no simulation finished before the timeout")
         if self.failures == self.simulations:
-            cause = self._last_failure or "NaN or infinity"
+            cause = self._cause or "NaN or infinity"
             raise SimulationError(f"all {self.simulations:,} simulations failed, with {cause}")
 
     def record(self, stop_reason: str = "budget") -> Record:
-        notes = []
+        notes = list(self._warnings)
         if self.failures:
             notes.append(
                 f"{self.failures:,} of {self.simulations:,} simulations failed "
-                f"({self._last_failure or 'NaN or infinity'}) and were rejected."
+                f"({self._cause or 'NaN or infinity'}) and were rejected."
             )
         if self._used_global_random:
             notes.append(
                 "The simulator draws from np.random or random and not from its `rng` argument, "
-                "so the seed will not repeat this run."
+                "so the seed will not repeat this run unless the simulator seeds them from `rng`."
             )
         cut_short = self.stopped if self.simulations < self.budget else None
         reason = cut_short or stop_reason
@@ -221,7 +241,14 @@ class Runner:
         return Record(self.method, self.seed, *counts, reason, self.settings, tuple(notes))
 
     def finish(self, result: Result) -> Result:
-        """Return `result` and issue its warnings, or raise `Interrupted` with it."""
+        """Return `result` and issue its warnings, or raise `Interrupted` with it.
+
+        A store keeps a posterior or a table for `lf.load`, unless it is one step of a series.
+        """
+        part = self._series.part
+        if self._journal and part and not part.name and hasattr(result, "save"):
+            self._journal.commit()
+            result.save(part.store)
         if self._stop.interrupted:
             raise Interrupted(result)
         return announce(result)
@@ -239,27 +266,59 @@ class Runner:
             edges.append(min(edges[-1] + size, rows))
         return edges
 
-    def _note(self, outcome: Outcome) -> None:
-        rows, width = outcome.values.shape
-        self.simulations += rows
-        self.failures += int(np.isnan(outcome.values[:, 0]).sum()) if width else rows
-        self._guard.check(outcome, self.simulations - self.failures)
-        self._width = width or self._width
-        if not self._numbers_per_row and self.model.batched and outcome.data_shapes:
-            self._numbers_per_row = size_of(next(iter(outcome.data_shapes)))
-        self.example = outcome.example if self.example is None else self.example
-        self._last_failure = outcome.failure or self._last_failure
-        self._used_global_random |= outcome.used_global_random
-        if self._bar is not None:
+    def _use_seed(self, seed: int) -> None:
+        self.seed = seed
+        self.rng = np.random.default_rng(keyed_sequence(seed, f"{self.method} sampler"))
+        key = keyed_sequence(seed, self.method).generate_state(2, np.uint64)
+        self._job = replace(self._job, key=key)
+
+    def _resume(self, journal: Journal) -> None:
+        distance = self.settings.get("distance", "some") if self._job.discrepancy else None
+        model, observed = self.model, self._observed
+        identity = identify(self._job, model.prior, self.seed, observed, self.target, distance)
+        self._warnings += verify(journal, identity, self._dispatcher)
+        if not self.stopped:  # Or else the replay may not have been finished.
+            facts = {"method": self.method, "model": model.name, "settings": self.settings}
+            journal.begin(identity, **facts, state="running", simulations=0, failures=0)
+            self._journal = journal
+
+    def _close_journal(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        if self._journal is None:
+            return
+        cut_short = self.stopped if self.simulations < self.budget else None
+        state = cut_short or ("failed" if isinstance(error, Exception) else "finished")
+        # A full disk must not hide the error, or the result so far, that is on its way out.
+        with suppress(*[StoreError] * (error is not None)):
+            self._journal.commit(state=state, simulations=self.simulations, failures=self.failures)
+
+    def _note(self, finished: Finished) -> None:
+        """What must be known as soon as it arrives."""
+        for _, outcome in finished:
+            rows, width = outcome.values.shape
+            self.simulations += rows
+            self.failures += outcome.failures
+            self._guard.check(outcome, self.simulations - self.failures)
+            self._width = width or self._width
+            self._used_global_random |= outcome.used_global_random
+            if not self._numbers_per_row and self.model.batched and outcome.data_shapes:
+                self._numbers_per_row = size_of(next(iter(outcome.data_shapes)))
+        if finished and self._bar is not None:
             self._bar.update(self.simulations, self.failures)
 
-    def _unbroken_start(self, finished: dict[int, Array]) -> Array:
+    def _use_unbroken_start(self, finished: Finished) -> Array:
         """Rows after a gap are left out: they finished first by being fast, which would bias."""
-        width, pieces, row = max(self._width, 1), [], 0
-        while row in finished:
-            piece = finished[row]
+        width, pieces, unit = max(self._width, 1), [], 0
+        by_first_unit = {task.first: outcome for task, outcome in finished}
+        while outcome := by_first_unit.get(unit):
+            piece = outcome.values
             pieces.append(piece if piece.shape[1] else np.full((len(piece), width), np.nan))
-            row += len(piece)
+            unit += outcome.units
+            self.simulations += len(piece)
+            self.failures += outcome.failures
+            if outcome.cause and not self._cause:
+                self._cause = outcome.cause[1]
+            if self.example is None:
+                self.example = outcome.example
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty((0, width))])
 
 

@@ -2,7 +2,8 @@
 
 from likefree.data import Shapes
 from likefree.model import shape_mismatch
-from likefree.running.job import Outcome, check_one_shape
+from likefree.running.job import Outcome
+from likefree.running.reduction import check_one_shape
 
 # Data of varying length are fine under a summary, so a plain simulator's data are called the
 # wrong shape only when this many of them agree with each other.

@@ -4,7 +4,11 @@ import math
 import signal
 import threading
 import time
+from contextvars import ContextVar
 from typing import Any
+
+# In a worker: set once nobody waits for the task in hand, which should then return soon.
+ABANDONED = ContextVar("abandoned", default=threading.Event())  # noqa: B039
 
 
 class Stop:
@@ -23,7 +27,9 @@ class Stop:
 
     @property
     def reason(self) -> str | None:
-        return "interrupted" if self.interrupted else "timeout" if self.seconds_left <= 0 else None
+        if self.interrupted:
+            return "interrupted"
+        return "timeout" if time.monotonic() >= self._deadline else None
 
     def __enter__(self) -> "Stop":
         if threading.current_thread() is threading.main_thread():

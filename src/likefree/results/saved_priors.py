@@ -1,0 +1,120 @@
+"""Priors as plain values: SciPy's distributions by name and arguments, and all else by draws."""
+
+import time
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from likefree.arrays import Array
+from likefree.data import normal_form
+from likefree.prior.draws import PriorDraws
+from likefree.prior.joint import Prior
+from likefree.prior.layout import Layout, Parameter
+from likefree.prior.univariate import Marginal, Univariate, is_classic
+
+# The attributes that are also a constructor's arguments. With SciPy's classic families, these
+# are all that a file can name.
+_ARGUMENTS = {
+    "Normal": ("mu", "sigma"),
+    "Uniform": ("a", "b"),
+    "Binomial": ("n", "p"),
+    "dirichlet": ("alpha",),
+    "invwishart": ("df", "scale"),
+    "multinomial": ("n", "p"),
+    "multivariate_normal": ("mean", "cov"),
+    "multivariate_t": ("loc", "shape", "df"),
+    "wishart": ("df", "scale"),
+}
+_MAY_BE_SINGULAR = ("multivariate_normal", "multivariate_t")
+
+_LEAST_DRAWS = 2**12
+_MOST_DRAWS = 2**17
+_MOST_NUMBERS_DRAWN = 2**21
+_MOST_DRAWING_SECONDS = 1.0
+
+
+def layout_to_plain(layout: Layout) -> dict[str, Any]:
+    fixed = {name: _plain_fixed(value) for name, value in layout.fixed.items()}
+    return {"parameters": [astuple(parameter) for parameter in layout.parameters], "fixed": fixed}
+
+
+def layout_from(plain: dict[str, Any]) -> Layout:
+    return Layout(tuple(Parameter(*entry) for entry in plain["parameters"]), plain["fixed"])
+
+
+def prior_to_plain(prior: Prior | PriorDraws) -> dict[str, Any]:
+    """`declared` has the parameters whose own distribution is known; `draws` makes up the rest."""
+    layout, declared = prior.layout, {}
+    if isinstance(prior, Prior) and prior.where is None:
+        declared = {name: _declared(prior.entries[name]) for name in layout.names}
+    else:
+        for name in layout.names:
+            marginal = prior.marginal(layout.labels[layout.columns(name).start])
+            declared[name] = marginal and _declared(marginal.source)
+    plain = {"layout": layout_to_plain(layout), "declared": declared}
+    if isinstance(prior, PriorDraws):
+        return plain | {"draws": prior.theta}
+    if prior.where is None and all(declared.values()):
+        return plain | {"order": list(prior.entries)}
+    return plain | {"draws": _draws(prior)}
+
+
+def prior_from(plain: dict[str, Any]) -> Prior | PriorDraws:
+    layout = layout_from(plain["layout"])
+    known = {name: _built(**entry) for name, entry in plain["declared"].items() if entry}
+    if "draws" not in plain:
+        entries = {**known, **layout.fixed}
+        return Prior({name: entries[name] for name in plain["order"]})
+    marginals = {}
+    for parameter in layout.parameters:
+        source = known.get(parameter.name)
+        if is_classic(source) or hasattr(source, "icdf"):
+            distribution = Univariate(source)
+            for component, label in enumerate(parameter.labels):
+                marginals[label] = Marginal(distribution, component)
+    return PriorDraws(plain["draws"], layout, marginals)
+
+
+def _plain_fixed(value: Any) -> Any:
+    return value if isinstance(value, int | float | list | tuple) else normal_form(value)
+
+
+def _classic_family(name: str) -> Any:
+    family = vars(stats).get(name)
+    return family if isinstance(family, stats.rv_continuous | stats.rv_discrete) else None
+
+
+def _declared(source: Any) -> dict[str, Any] | None:
+    """None for a function, or a distribution of the user's own."""
+    if is_classic(source):
+        name = source.dist.name
+        if type(source.dist) is not type(_classic_family(name)):
+            return None
+        given = {key: np.asarray(value) for key, value in source.kwds.items()}
+        return {"family": name, "args": [np.asarray(value) for value in source.args], "kwds": given}
+    name = type(source).__name__.removesuffix("_frozen").replace("StandardNormal", "Normal")
+    if name not in _ARGUMENTS or not type(source).__module__.startswith("scipy."):
+        return None
+    given = {key: np.asarray(getattr(source, key)) for key in _ARGUMENTS[name]}
+    return {"family": name, "args": [], "kwds": given}
+
+
+def _built(family: str, args: list[Array], kwds: dict[str, Array]) -> Any:
+    make = getattr(stats, family) if family in _ARGUMENTS else _classic_family(family)
+    if make is None:
+        raise ValueError(f"{family!r} is not a distribution in this version of SciPy")
+    given = {key: value[()] for key, value in kwds.items()}
+    leave = {"allow_singular": True} if family in _MAY_BE_SINGULAR else {}
+    return make(*(value[()] for value in args), **given, **leave)
+
+
+def _draws(prior: Prior) -> Array:
+    """Plenty for a likelihood's denominator, but fewer of a prior that is very slow to draw."""
+    rng, deadline = np.random.default_rng(0), time.monotonic() + _MOST_DRAWING_SECONDS
+    most = min(_MOST_DRAWS, _MOST_NUMBERS_DRAWN // prior.layout.width)
+    theta = prior.draw(_LEAST_DRAWS, rng)
+    while 2 * len(theta) <= most and time.monotonic() < deadline:
+        theta = np.concatenate([theta, prior.draw(len(theta), rng)])
+    return theta

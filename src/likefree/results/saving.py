@@ -1,0 +1,148 @@
+"""Saving and loading posteriors and tables. The files hold numbers and text, and no code."""
+
+import math
+import os
+import sqlite3
+import zlib
+from dataclasses import asdict, fields
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array, require_memory
+from likefree.data import normal_form
+from likefree.errors import InputError, StoreError
+from likefree.files import write_csv
+from likefree.model import Model
+from likefree.results.posterior import Posterior
+from likefree.results.saved_priors import layout_from, layout_to_plain, prior_from, prior_to_plain
+from likefree.results.table import Table
+from likefree.running.encoding import decode, encode
+from likefree.running.record import Record
+from likefree.running.store import Store
+
+Path = str | os.PathLike[str]
+
+_BYTES_PER_PIECE = 2**24
+# The rest of a posterior's fields are plain already.
+_SPECIAL_FIELDS = ("layout", "prior", "record", "observed", "model", "fresh")
+
+
+def load(path: Path, model: Model | None = None) -> Posterior | Table:
+    """A saved posterior or table, or the result of the last run in a store.
+
+    A file holds no simulator, summary or other function. Pass the `model` that made the result
+    to get back what needs them, such as `predict` and a table's summary of observed data.
+    """
+    with Store(path) as store:
+        result = read_result(store, model)
+        if result is None:
+            advice = "; repeat the call that made it" if store.get("method") else ""
+            raise StoreError(f"{store.name} holds no posterior or table{advice}")
+        return result
+
+
+def save_posterior(posterior: Posterior, path: Path) -> None:
+    names = [field.name for field in fields(Posterior) if field.name not in _SPECIAL_FIELDS]
+    plain = {name: getattr(posterior, name) for name in names}
+    plain |= {"observed": normal_form(posterior.observed)}
+    _save(posterior, "posterior", plain, path)
+
+
+def save_table(table: Table, path: Path) -> None:
+    names = ("theta", "summaries", "data", "summary_names", "data_shapes")
+    _save(table, "table", {name: getattr(table, name) for name in names}, path)
+
+
+def draws_to_csv(posterior: Posterior, path: Path) -> None:
+    write_csv(path, posterior.layout.labels, posterior.equal_theta)
+
+
+def read_result(store: Store, model: Model | None = None) -> Posterior | Table | None:
+    with store.reading() as database:
+        tree = store.get("result")
+        if tree is None:
+            return None
+        saved = decode(tree, partial(_read_array, store, database))
+        layout, plain = layout_from(saved["layout"]), saved["fields"]
+        prior = prior_from(saved["prior"])
+        if model is not None:
+            _require_same_parameters(model, prior.layout.labels)
+            prior = model.prior
+        record = Record(**saved["record"])
+        if saved["kind"] == "posterior":
+            return Posterior(layout=layout, prior=prior, record=record, model=model, **plain)
+        table = Table(layout.unpack(plain["theta"]), plain["summaries"], data=plain["data"])
+        table.layout, table.prior, table.record, table.model = layout, prior, record, model
+        table.summary_names, table.data_shapes = plain["summary_names"], plain["data_shapes"]
+        return table
+
+
+def _save(result: Posterior | Table, kind: str, plain: dict[str, Any], path: Path) -> None:
+    saved = {
+        "kind": kind,
+        "layout": layout_to_plain(result.layout),
+        "prior": prior_to_plain(result.prior),
+        "record": asdict(result.record),
+        "fields": plain,
+    }
+    if isinstance(path, Store):  # A run is keeping its own result.
+        _write(path, saved)
+        return
+    with Store(path, create=True) as store:
+        if store.is_in_use:
+            raise StoreError(f"{store.name} is in use by a run; save to another file")
+        method, seed = store.get("method"), store.get("seed")
+        if method and (method, seed) != (result.record.method, result.record.seed):
+            raise StoreError(f"{store.name} is the store of another run; save to another file")
+        try:
+            _write(store, saved)
+        finally:
+            store.discard_if_unused()
+
+
+def _write(store: Store, saved: dict[str, Any]) -> None:
+    numbers = count()
+    with store.writing() as database:
+        database.execute("DELETE FROM arrays")
+        store.put("result", encode(saved, lambda a: _write_array(database, next(numbers), a)))
+
+
+def _write_array(database: sqlite3.Connection, number: int, array: Array) -> int:
+    """In pieces, because SQLite limits one value to a gigabyte and copies it."""
+    rows, start = np.atleast_1d(array), 0
+    step = max(_BYTES_PER_PIECE * len(rows) // max(rows.nbytes, 1), 1)
+    for row in range(0, len(rows) if rows.nbytes else 0, step):
+        piece = rows[row : row + step].tobytes()
+        values = number, start, zlib.crc32(piece), piece
+        database.execute("INSERT INTO arrays VALUES (?, ?, ?, ?)", values)
+        start += len(piece)
+    return number
+
+
+def _read_array(
+    store: Store, database: sqlite3.Connection, number: int, dtype: Any, shape: tuple[int, ...]
+) -> Array:
+    size, filled = math.prod(shape) * dtype.itemsize, 0
+    require_memory(size, f"loading {store.name}")
+    contents = np.empty(size, np.uint8)
+    query = "SELECT checksum, bytes FROM arrays WHERE number = ? ORDER BY start"
+    for checksum, piece in database.execute(query, (number,)):
+        if zlib.crc32(piece) != checksum:
+            raise store.damaged("an array fails its checksum")
+        contents[filled : (filled := filled + len(piece))] = np.frombuffer(piece, np.uint8)
+    if filled != size:
+        raise store.damaged("part of an array is missing")
+    return contents.view(dtype).reshape(shape)
+
+
+def _require_same_parameters(model: Model, labels: tuple[str, ...]) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"model must be a lf.Model, not a {type(model).__name__}")
+    if model.prior.layout.labels != labels:
+        raise InputError(
+            f"the model has the parameters {', '.join(model.prior.layout.labels[:30])}, "
+            f"but the file has {', '.join(labels[:30])}"
+        )

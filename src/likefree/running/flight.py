@@ -1,0 +1,103 @@
+"""Tasks that are out with workers, and finding the one that kills them."""
+
+import time
+from concurrent.futures import BrokenExecutor, CancelledError, Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from likefree.errors import SimulationError
+from likefree.prior.layout import Layout, single_draws
+from likefree.running.job import Job, Outcome, Task, describe_values
+from likefree.running.remote import TIDYING_SECONDS
+from likefree.running.stopping import Stop
+from likefree.running.workers import Pool, unusable
+
+_POLL_SECONDS = 0.1
+
+
+class Flight:
+    def __init__(self, pool: Pool, job: Job, stop: Stop) -> None:
+        self._pool, self._job, self._stop = pool, job, stop
+        self._out: dict[Future[Any], tuple[Task, float]] = {}
+        self._back: SimpleQueue[Future[Any]] = SimpleQueue()
+
+    def __len__(self) -> int:
+        return len(self._out)
+
+    def send(self, task: Task, patience: float, with_job: bool = False) -> None:
+        future = self._pool.submit(task, patience, with_job)
+        self._out[future] = task, patience
+        future.add_done_callback(self._back.put)
+
+    def arrivals(self) -> list[tuple[Task, Outcome | BaseException]]:
+        """All that have come back, after a short wait for the first."""
+        arrived = []
+        for task, patience, result in self._collect(_POLL_SECONDS):
+            if result is None:
+                self.send(task, patience, with_job=True)
+            else:
+                arrived.append((task, result))
+        return arrived
+
+    def recall(self) -> list[tuple[Task, Outcome]]:
+        """End the tasks that are out, and return what they have finished within a moment."""
+        if not self._out:
+            return []
+        self._pool.abandon(list(self._out))
+        deadline, finished = time.monotonic() + TIDYING_SECONDS, []
+        while self._out and (seconds := deadline - time.monotonic()) > 0:
+            finished += [(t, r) for t, _, r in self._collect(seconds) if isinstance(r, Outcome)]
+        self._pool.give_up(list(self._out))
+        self._out.clear()
+        return finished
+
+    def run_alone(self, task: Task) -> Outcome | BaseException | None:
+        """Try a suspect while nothing else is out. None if the run stops first."""
+        for _ in range(self._pool.attempts_alone):
+            result = self._attempt(task)
+            if not isinstance(result, self._pool.deaths):
+                return result
+        values = _values(self._narrowed(task), self._job.layout)
+        message = f"the simulation at {describe_values(values)} kills its worker every time"
+        return SimulationError(f"{message}\n\n{result}", values)
+
+    def _attempt(self, task: Task) -> Outcome | BaseException | None:
+        self.send(task, 0)
+        while not self._stop.reason:
+            for _, result in self.arrivals():
+                return result
+        return None
+
+    def _narrowed(self, task: Task) -> Task:
+        """Halve a deadly batch for as long as one of its halves is deadly too."""
+        middle = len(task.theta) // 2
+        for theta in (task.theta[:middle], task.theta[middle:]) if middle else ():
+            half = Task(task.stage, task.first, [0, len(theta)], theta)
+            if not self._stop.reason and isinstance(self._attempt(half), self._pool.deaths):
+                return self._narrowed(half)
+        return task
+
+    def _collect(self, seconds: float) -> list[tuple[Task, float, Any]]:
+        futures = []
+        with suppress(Empty):
+            futures.append(self._back.get(timeout=seconds))
+            while True:
+                futures.append(self._back.get_nowait())
+        entries = [(future, *self._out.pop(future)) for future in futures]
+        return [(task, patience, self._result(f, task)) for f, task, patience in entries]
+
+    def _result(self, future: Future[Any], task: Task) -> Any:
+        error = CancelledError() if future.cancelled() else future.exception()
+        lost = isinstance(error, BrokenExecutor | CancelledError)
+        if error is not None and lost and not isinstance(error, self._pool.deaths):
+            values = describe_values(_values(task, self._job.layout))
+            return unusable(error, f", with {values} among the draws in hand")
+        return future.result() if error is None else error
+
+
+def _values(task: Task, layout: Layout) -> dict[str, Any]:
+    values = layout.unpack(task.theta)
+    if len(task.theta) == 1:
+        return next(single_draws(values, layout.fixed, 1))
+    return {**values, **layout.fixed}

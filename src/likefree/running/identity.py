@@ -1,0 +1,121 @@
+"""What makes a run the same run, as plain values that a store can keep."""
+
+import hashlib
+import inspect
+import json
+import math
+from functools import partial
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.data import arrays_in, normal_form
+from likefree.errors import InputError
+from likefree.prior.joint import Prior
+from likefree.running.encoding import encode
+from likefree.running.job import Job
+
+# Another processor or maths library changes the last digits, and that is still the same run.
+RELATIVE_NOISE = 1e-11
+_PRIOR_DRAWS = 256
+
+
+def identify(
+    job: Job, prior: Prior, seed: int, observed: Any, target: Array, distance: str | None
+) -> dict[str, Any]:
+    """`distance` names a discrepancy, which is stored in place of summaries."""
+    fixed = prior.layout.fixed
+    figures, constraint = _prior_figures(prior)
+    return {
+        "seed": seed,
+        "prior": {
+            name: {
+                "text": prior.describe(name)[:80],
+                "figures": _digest(normal_form(fixed[name])) if name in fixed else figures[name],
+            }
+            for name in prior.entries
+        },
+        "constraint": constraint,
+        "data": _digest([np.asarray(array, float).ravel() for array in arrays_in(observed)]),
+        "target": _two_figures(target),
+        "rows": f"{distance} distances" if distance else "data" if job.keep_data else "summaries",
+        "batched": job.batched,
+        "code": _digest([_code_of(job.simulator), _code_of(job.summary)]),
+    }
+
+
+def differences(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
+    """In words. A change of code is none: only a replay can tell if it matters."""
+    found = []
+    if now["seed"] != before["seed"]:
+        found.append(f"the seed is {now['seed']}, and was {before['seed']}")
+    found += _prior_differences(now["prior"], before["prior"])
+    if not found and now["constraint"] != before["constraint"]:
+        found.append("the prior's constraint differs")
+    if now["data"] != before["data"]:
+        found.append("the observed data differ")
+    elif now["rows"] == before["rows"] and not _agree(now["target"], before["target"]):
+        found.append("the model's summary of the observed data differs")
+    if now["rows"] != before["rows"]:
+        found.append(f"this run needs {now['rows']}, and the store holds {before['rows']}")
+    if now["batched"] != before["batched"]:
+        found.append(f"the model has batched={now['batched']}, and had {before['batched']}")
+    return found
+
+
+def _prior_differences(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
+    if list(now) != list(before):
+        return [f"the prior's parameters are {', '.join(now)}, and were {', '.join(before)}"]
+    # Only the first is named, because all that follow it may be drawn differently for that.
+    for name, new in now.items():
+        old = before[name]
+        if not _agree(new["figures"], old["figures"]):
+            reworded = new["text"] != old["text"]
+            change = f"is {new['text']}, and was {old['text']}" if reworded else "differs"
+            return [f"the prior of {name!r} {change}"]
+    return []
+
+
+def _prior_figures(prior: Prior) -> tuple[dict[str, list[float]], str]:
+    """From the prior's quantiles at fixed normal scores, which no way of sampling changes."""
+    rng = np.random.default_rng(0)
+    try:
+        theta = prior.from_normal(rng.standard_normal((_PRIOR_DRAWS, prior.dimension)))
+    except InputError:  # This prior can only be drawn from.
+        theta = prior.draw(_PRIOR_DRAWS, rng)
+    layout = prior.layout
+    figures = {name: _two_figures(theta[:, layout.columns(name)]) for name in layout.names}
+    return figures, _digest(prior.allows(theta))
+
+
+def _two_figures(values: Array) -> list[float]:
+    """Weighted sums that a change of any one value, or of their order, would move."""
+    values = values.ravel()
+    weights = np.linspace(1, 2, len(values))
+    return [math.fsum(weights * np.abs(values)), math.fsum(weights * (values - values[:1]))]
+
+
+def _agree(now: Any, before: Any) -> bool:
+    if isinstance(now, str) or isinstance(before, str):
+        return bool(now == before)
+    return bool(np.allclose(now, before, rtol=0, atol=RELATIVE_NOISE * before[0]))
+
+
+def _digest(value: Any) -> str:
+    digest = hashlib.sha256()
+    outline = encode(value, lambda array: digest.update(np.ascontiguousarray(array).tobytes()))
+    digest.update(json.dumps(outline).encode())
+    return digest.hexdigest()[:32]
+
+
+def _code_of(function: Any) -> Any:
+    """A function's instructions and constants, which do not change when it moves in its file."""
+    if isinstance(function, partial):
+        return _code_of(function.func)
+    if isinstance(function, CodeType):
+        constants = [_code_of(c) if isinstance(c, CodeType) else c for c in function.co_consts]
+        return [function.co_code.hex(), function.co_names, constants]
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return _code_of(code) if code else getattr(function, "command", type(function).__name__)

@@ -1,0 +1,182 @@
+"""One run's finished simulations in a store.
+
+A unit's values are a function of its place (stage, unit) and its parameters, and the journal is
+a cache of that function. A stored unit is used only where the sampler asks for the same
+parameters in the same place, so nothing else can ever be mixed in, and blocks are only added.
+"""
+
+import json
+import time
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.running.dispatch import Finished
+from likefree.running.encoding import decode, encode
+from likefree.running.job import Outcome, Task
+from likefree.running.series import Part
+
+# A crash loses at most this much finished work, beside the tasks that are out.
+_MOST_UNSAVED_SECONDS = 0.5
+_MOST_SECONDS_BETWEEN_COMMITS = 2.0
+# As a share of a column's range: what another processor's rounding does to a proposal.
+_PARAMETER_NOISE = 1e-9
+_BLOCK = "SELECT stage, size, checksum, notes, theta, results FROM blocks"
+
+
+class Journal:
+    """`identity` is that of the run whose simulations the store holds, if it holds any."""
+
+    def __init__(self, part: Part) -> None:
+        self.store, self._part = part.store, part.name
+        with self.store.reading() as database:
+            found = database.execute(
+                "SELECT runs.id, identity, MAX(stage), TOTAL(size) FROM runs JOIN blocks"
+                " ON run = runs.id WHERE part = ?",
+                (part.name,),
+            ).fetchone()
+            self._run, self._last_stage, self.size = found[0], found[2], int(found[3])
+            self.identity = json.loads(found[1]) if self.size else None
+        self.progress: dict[str, Any] = {}
+        self._unsaved: list[tuple[Any, ...]] = []
+        self._unsaved_seconds, self._saved_at = 0.0, time.monotonic()
+
+    def begin(self, identity: dict[str, Any], **progress: Any) -> None:
+        self.progress = progress
+        with self.store.writing() as database:
+            database.execute("INSERT OR IGNORE INTO runs (part) VALUES (?)", (self._part,))
+            query = "SELECT id FROM runs WHERE part = ?"
+            (self._run,) = database.execute(query, (self._part,)).fetchone()
+            query = "UPDATE runs SET identity = ? WHERE id = ?"
+            database.execute(query, (json.dumps(identity), self._run))
+            self.commit()
+
+    def add(self, finished: Finished, **progress: Any) -> None:
+        for task, outcome in finished:
+            self._unsaved.append((self._run, *_packed(task, outcome)))
+            self._unsaved_seconds += outcome.seconds
+        self.progress |= progress
+        overdue = time.monotonic() - self._saved_at > _MOST_SECONDS_BETWEEN_COMMITS
+        if self._unsaved_seconds > _MOST_UNSAVED_SECONDS or (overdue and self._unsaved):
+            self.commit()
+
+    def commit(self, **progress: Any) -> None:
+        self.progress |= progress | {"updated": time.time()}
+        text = json.dumps(self.progress, default=str)
+        with self.store.writing() as database:
+            database.executemany("INSERT INTO blocks VALUES (NULL,?,?,?,?,?,?,?)", self._unsaved)
+            database.execute("UPDATE runs SET progress = ? WHERE id = ?", (text, self._run))
+        self._unsaved, self._unsaved_seconds, self._saved_at = [], 0.0, time.monotonic()
+
+    def recall(self, stage: Task) -> tuple[Finished, list[Task]]:
+        """The units of a whole stage that are stored, and those that are not."""
+        if not self.size or stage.stage > self._last_stage or not stage.units:
+            return [], [stage]
+        missing, found = np.ones(stage.units, dtype=bool), []
+        noise = _PARAMETER_NOISE * np.ptp(stage.theta, axis=0)
+        for task, outcome in self._blocks("run = ? AND stage = ?", self._run, stage.stage):
+            same = _same_units(task, stage, noise)
+            still_missing = missing[task.first : task.first + len(same)]
+            for start, stop in _stretches(same & still_missing):
+                wanted = stage.part(task.first + start, task.first + stop)
+                found.append((wanted, part_of(task, outcome, start, stop)))
+                still_missing[start:stop] = False
+        return found, [stage.part(start, stop) for start, stop in _stretches(missing)]
+
+    def sample(self, count: int) -> Finished:
+        """Up to `count` blocks, from the first to the last."""
+        with self.store.reading() as database:
+            query = "SELECT id FROM blocks WHERE run = ? ORDER BY id"
+            numbers = [number for (number,) in database.execute(query, (self._run,))]
+        places = np.unique(np.linspace(0, len(numbers) - 1, count).astype(int))
+        return [block for place in places for block in self._blocks("id = ?", numbers[place])]
+
+    def _blocks(self, condition: str, *values: int) -> Finished:
+        with self.store.reading() as database:
+            rows = database.execute(f"{_BLOCK} WHERE {condition}", values).fetchall()
+            if any(checksum != _checksum(*contents) for _, _, checksum, *contents in rows):
+                raise self.store.damaged("a block of simulations fails its checksum")
+            return [_unpacked(stage, size, *contents) for stage, size, _, *contents in rows]
+
+
+def part_of(task: Task, outcome: Outcome, start: int, stop: int) -> Outcome:
+    """The outcome of `task.part(start, stop)`."""
+    if stop - start == outcome.units:
+        return outcome
+    values, cause = outcome.values[task.rows(start, stop)], outcome.cause
+    return replace(
+        outcome,
+        units=stop - start,
+        values=values,
+        failures=int(np.isnan(values).all(axis=1).sum()),
+        cause=cause if cause and cause[0] < task.first + stop else None,
+    )
+
+
+def _same_units(stored: Task, stage: Task, noise: Array) -> Array:
+    """For each stored unit that lies within the stage, whether it has the stage's parameters."""
+    edges = np.asarray(stage.edges[stored.first : stored.first + stored.units + 1], dtype=int)
+    agreeing = np.logical_and.accumulate(edges == stored.edges[: len(edges)]).sum()
+    if agreeing < 2:
+        return np.zeros(0, dtype=bool)
+    low, high = edges[0], edges[agreeing - 1]
+    same = (np.abs(stored.theta[: high - low] - stage.theta[low:high]) <= noise).all(axis=1)
+    return np.logical_and.reduceat(same, edges[: agreeing - 1] - low)
+
+
+def _stretches(mask: Array) -> Iterator[tuple[int, int]]:
+    ends = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return zip(ends[::2], ends[1::2], strict=True)
+
+
+def _packed(task: Task, outcome: Outcome) -> tuple[Any, ...]:
+    task = task.part(0, outcome.units)
+    single_rows = task.units == len(task.theta)
+    notes = {
+        "first": task.first,
+        "edges": task.edges[0] if single_rows else list(task.edges),
+        "seconds": outcome.seconds,
+        "failures": outcome.failures,
+        "cause": outcome.cause,
+        "data_shapes": sorted(outcome.data_shapes)[:2],  # Two show that they vary.
+        "summary_shapes": sorted(outcome.summary_shapes),
+        "example": encode(outcome.example, lambda array: None),  # Only its structure is used.
+        "used_global_random": outcome.used_global_random,
+    }
+    contents = json.dumps(notes), *(a.astype("<f8").tobytes() for a in (task.theta, outcome.values))
+    return task.stage, len(task.theta), _checksum(*contents), *contents
+
+
+def _unpacked(
+    stage: int, size: int, text: str, parameters: bytes, results: bytes
+) -> tuple[Task, Outcome]:
+    notes = json.loads(text)
+    theta, values = (
+        np.frombuffer(blob, "<f8").astype(float).reshape(size, len(blob) // (8 * size))
+        for blob in (parameters, results)
+    )
+    edges = notes["edges"]
+    edges = edges if isinstance(edges, list) else range(edges, edges + size + 1)
+    data_shapes, summary_shapes = (
+        {tuple(map(tuple, shapes)) for shapes in notes[key]}
+        for key in ("data_shapes", "summary_shapes")
+    )
+    return Task(stage, notes["first"], edges, theta), Outcome(
+        len(edges) - 1,
+        values,
+        notes["failures"],
+        notes["seconds"],
+        data_shapes,
+        summary_shapes,
+        decode(notes["example"], lambda _, dtype, shape: np.zeros(shape, dtype)),
+        notes["cause"] and tuple(notes["cause"]),
+        notes["used_global_random"],
+    )
+
+
+def _checksum(notes: str, theta: bytes, results: bytes) -> int:
+    return zlib.crc32(results, zlib.crc32(theta, zlib.crc32(notes.encode())))

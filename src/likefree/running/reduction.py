@@ -1,0 +1,183 @@
+"""From simulated data sets to rows of numbers, where they are made."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from likefree.arrays import Array
+from likefree.data import Shapes, arrays_in, describe_shapes, map_arrays, normal_form, squeezed
+from likefree.errors import InputError
+
+_PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
+_squeezed = lru_cache(256)(squeezed)
+
+
+class BadOutput(InputError):
+    """The user's function ran, but what it returned cannot be used."""
+
+
+class Reduction:
+    """Reduces one task's data sets, and remembers their shapes and the first of them.
+
+    A row is the discrepancy, or the summary, or else the flat data. With `keep_data`, the flat
+    data follow a summary. None stands for a failure.
+    """
+
+    def __init__(
+        self,
+        summary: Callable[..., Any] | None,
+        discrepancy: Callable[[Array], Array] | None,
+        keep_data: bool,
+    ) -> None:
+        self._summary, self._discrepancy, self._keep_data = summary, discrepancy, keep_data
+        self._unreduced = summary is None and discrepancy is None
+        self._data_shapes: set[Shapes] = set()
+        self._summary_shapes: set[Shapes] = set()
+        self.example: Any = None
+
+    def shapes(self) -> tuple[set[Shapes], set[Shapes]]:
+        """Those of the data and of the summaries. Raises if the rows cannot form a matrix."""
+        data = set(map(_squeezed, self._data_shapes))
+        summaries = set(map(_squeezed, self._summary_shapes))
+        check_one_shape(summaries, "summaries" if self._summary else "data")
+        if self._keep_data:
+            check_one_shape(data, "data")
+        return data, summaries
+
+    def one(self, data: Any) -> Array | None:
+        if self._unreduced:
+            row = self._row(data)
+            if self._keep_data and self.example is None and row is not None and _finite(row):
+                self._keep_example(data)
+            return row
+        arrays = _arrays(data)
+        if not all(map(_finite, arrays)):
+            return None
+        self._data_shapes.add(_shapes(arrays))
+        if self._discrepancy is not None:
+            return self._discrepancy(np.asarray(data, dtype=float)[None])
+        assert self._summary is not None
+        if not self._keep_data:
+            return self._row(self._summary(data))
+        if self.example is None:
+            self._keep_example(data)
+        kept = _flat_copy(arrays, data)  # The summary may sort its argument in place.
+        row = self._row(self._summary(data))
+        return None if row is None else np.concatenate([row, kept])
+
+    def batch(self, data: Any, count: int) -> Array | None:
+        arrays = _batch_arrays(data, count, "simulator", self._data_shapes)
+        if self._keep_data and self.example is None:
+            self._keep_example(map_arrays(lambda array: array[0, ...], normal_form(data)))
+        if self._unreduced:
+            self._summary_shapes |= self._data_shapes
+            return _join_columns(arrays, count)
+        if all(map(_finite, arrays)):
+            return self._summarise_batch(data, arrays, count)
+        finite = np.isfinite(_join_columns(arrays, count)).all(axis=1)
+        if not finite.any():
+            return None
+        data = map_arrays(lambda array: array[finite], normal_form(data))
+        rows = self._summarise_batch(data, arrays_in(data), int(finite.sum()))
+        block = np.full((count, rows.shape[1]), np.nan)
+        block[finite] = rows
+        return block
+
+    def _row(self, result: Any) -> Array | None:
+        """A row of a known shape may hold NaN: `assemble` finds that, for many rows at once."""
+        arrays = _arrays(result)
+        row, shapes = _flat_copy(arrays, result), _shapes(arrays)
+        if shapes not in self._summary_shapes:
+            if not _finite(row):
+                return None  # A failure may have any shape.
+            self._summary_shapes.add(shapes)
+        return row
+
+    def _summarise_batch(self, data: Any, arrays: list[Array], count: int) -> Array:
+        if self._discrepancy is not None:
+            return self._discrepancy(np.asarray(data, dtype=float))[:, None]
+        assert self._summary is not None
+        kept = [_join_columns(arrays, count)] if self._keep_data else []
+        summaries = _batch_arrays(self._summary(data), count, "summary", self._summary_shapes)
+        return _join_columns(summaries + kept, count)
+
+    def _keep_example(self, data: Any) -> None:
+        self.example = map_arrays(np.copy, normal_form(data))
+
+
+def check_one_shape(shapes: set[Shapes], what: str) -> None:
+    if len(shapes) > 1:
+        first, second = map(describe_shapes, sorted(shapes)[:2])
+        raise InputError(
+            f"the simulated {what} vary in shape, from {first} to {second}; "
+            "comparing them needs a summary that always has the same length"
+        )
+
+
+def assemble(pieces: list[Array | None], edges: Sequence[int]) -> tuple[Array, int]:
+    """One matrix, in which a row is finite or all NaN, and the number of the latter.
+
+    It has no columns if every unit failed.
+    """
+    count = edges[len(pieces)] - edges[0]
+    present = [piece for piece in pieces if piece is not None]
+    if not present:
+        return np.empty((count, 0)), count
+    joined = present[0] if len(present) == 1 else np.concatenate(present)
+    values = joined.astype(float, copy=False).reshape(-1, present[0].shape[-1])
+    if len(values) < count:
+        sizes = np.diff(edges[: len(pieces) + 1])
+        worked = np.repeat([piece is not None for piece in pieces], sizes)
+        values, rows = np.full((count, values.shape[1]), np.nan), values
+        values[worked] = rows
+    if _finite(values):
+        return values, 0
+    failed = ~np.isfinite(values).all(axis=1)
+    values[failed] = np.nan
+    return values, int(failed.sum())
+
+
+def _finite(array: Array) -> bool:
+    """A byte search, because `.all()` alone costs more than a quick simulator does."""
+    return 0 not in np.isfinite(array).tobytes()
+
+
+def _arrays(result: Any) -> list[Array]:
+    """`arrays_in`, with short cuts for what simulators and summaries nearly always return."""
+    kind = type(result)
+    if kind is np.ndarray and result.dtype.kind in "fi":
+        return [result]
+    if kind in _PLAIN_NUMBERS or (kind in (list, tuple) and {*map(type, result)} <= _PLAIN_NUMBERS):
+        array = np.array(result)
+        return [array] if array.dtype.kind != "O" else []
+    return arrays_in(result)
+
+
+def _shapes(arrays: list[Array]) -> Shapes:
+    return (arrays[0].shape,) if len(arrays) == 1 else tuple([array.shape for array in arrays])
+
+
+def _flat_copy(arrays: list[Array], source: Any) -> Array:
+    """A copy, because a simulator may fill the same buffer again."""
+    if not arrays:
+        raise TypeError(f"the result must be numbers, not {source!r:.80}")
+    return arrays[0].flatten() if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+
+
+def _batch_arrays(result: Any, count: int, who: str, seen: set[Shapes]) -> list[Array]:
+    arrays = _arrays(result)
+    if {array.shape[:1] for array in arrays} != {(count,)}:
+        raise BadOutput(
+            f"with batched=True the {who} must return one row for each draw, but for {count} "
+            f"draws it returned shape {describe_shapes(_shapes(arrays))}"
+        )
+    seen.add(tuple([array.shape[1:] for array in arrays]))
+    return arrays
+
+
+def _join_columns(arrays: list[Array], count: int) -> Array:
+    if len(arrays) == 1:
+        return arrays[0].astype(float).reshape(count, -1)
+    return np.concatenate([array.reshape(count, -1) for array in arrays], axis=1, dtype=float)

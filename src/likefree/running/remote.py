@@ -1,0 +1,155 @@
+"""Sending a job to other processes, and what happens there."""
+
+import io
+import os
+import pickle
+import random
+import signal
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from likefree.errors import InputError
+from likefree.running import blas
+from likefree.running.job import Job, Outcome, Task
+from likefree.running.stopping import ABANDONED
+
+_MOST_JOBS_HELD = 8
+# What an abandoned task gets to stop its program and remove its folder.
+TIDYING_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A pickled job."""
+
+    contents: bytes
+    label: str = field(default_factory=lambda: uuid.uuid4().hex)
+    sender: int = field(default_factory=os.getpid)
+
+    @classmethod
+    def of(cls, job: Job) -> "Parcel":
+        buffer = io.BytesIO()
+        try:
+            _Pickler(buffer).dump(job)
+        except Exception as error:
+            raise InputError(
+                f"the model cannot be sent to other processes ({error}); open such resources "
+                "inside the simulator, or pass a ThreadPoolExecutor as workers"
+            ) from error
+        return cls(buffer.getvalue())
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Never copies a random generator: every worker would then repeat the same numbers."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is np.random.Generator:
+            return _fresh_generator, (type(value.bit_generator),)
+        for kind, home in ((np.random.RandomState, np.random), (random.Random, random)):
+            if type(value) is kind:
+                is_global = value is home.random.__self__
+                return (getattr, (_ByName(home, "random"), "__self__")) if is_global else (kind, ())
+        return super().reducer_override(value)
+
+
+@dataclass(frozen=True)
+class _ByName:
+    """Arrives as the receiver's own `module.name`."""
+
+    module: Any
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.module, self.name)
+
+
+def _fresh_generator(kind: Callable[[], np.random.BitGenerator]) -> np.random.Generator:
+    return np.random.Generator(kind())
+
+
+class _Held:
+    """A worker's copy of a job. It is unpickled by the first task, which can report a failure."""
+
+    def __init__(self, parcel: Parcel) -> None:
+        self._parcel, self._opening = parcel, threading.Lock()
+        self._job: Job | None = None
+        self.abandoned = threading.Event()
+
+    def job(self) -> Job:
+        with self._opening:
+            self._job = self._job or self._open()
+        return self._job
+
+    def _open(self) -> Job:
+        try:
+            job: Job = pickle.loads(self._parcel.contents)
+        except Exception as error:
+            raise InputError(
+                f"a worker cannot load the model ({error!r}); the modules that it uses must be "
+                "importable on every worker"
+            ) from error
+        if os.getpid() != self._parcel.sender:
+            # A fork, or a module that seeds when imported, leaves every worker in one state.
+            np.random.seed()
+            random.seed()
+            blas.limit_threads()
+        return job
+
+
+_held: dict[str, _Held] = {}
+
+
+def hold(parcel: Parcel) -> _Held:
+    """Keep a job in this process. A user's executor outlives runs, so the oldest are dropped."""
+    for label in list(_held)[:-_MOST_JOBS_HELD]:
+        _held.pop(label, None)
+    return _held.setdefault(parcel.label, _Held(parcel))
+
+
+def release(label: str) -> None:
+    if held := _held.pop(label, None):
+        held.abandoned.set()
+
+
+def run_held(label: str, parcel: Parcel | None, task: Task, patience: float) -> Outcome | None:
+    """None asks for the task again, with the parcel."""
+    held = hold(parcel) if parcel else _held.get(label)
+    return held and run_until_abandoned(held.job(), held.abandoned, task, patience)
+
+
+def run_until_abandoned(
+    job: Job, abandoned: threading.Event, task: Task, patience: float
+) -> Outcome:
+    token = ABANDONED.set(abandoned)
+    try:
+        return job.run(task, patience)
+    finally:
+        ABANDONED.reset(token)
+
+
+def start_worker(parcel: Parcel, lifeline: Any) -> None:
+    """Set up a process of our own. Its parent alone holds the other end of the pipe `lifeline`."""
+    # Ctrl-C is the parent's to act on. SIG_IGN would be inherited by a simulator's programs.
+    signal.signal(signal.SIGINT, lambda number, frame: None)
+    threading.Thread(target=_follow_parent, args=(hold(parcel), lifeline), daemon=True).start()
+
+
+def _follow_parent(held: _Held, lifeline: Any) -> None:
+    import psutil
+
+    with suppress(EOFError, OSError):
+        lifeline.recv_bytes()
+    held.abandoned.set()
+    time.sleep(2 * TIDYING_SECONDS)
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+    os._exit(1)
