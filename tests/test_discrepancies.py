@@ -237,3 +237,26 @@ def test_bad_input(x, y, name, message):
 def test_importing_does_not_load_numba():
     code = "import sys, likefree.distances.discrepancies; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_smc_finds_location_and_scale_under_very_wide_priors(name):
+    def simulator(rng, loc, scale):
+        return rng.normal(loc[:, None], scale[:, None], (len(loc), 100))
+
+    prior = {"loc": stats.uniform(-1e4, 2e4), "scale": stats.uniform(0, 1e3)}
+    observed = stats.norm(7, 2).ppf((np.arange(100) + 0.5) / 100)
+    model = lf.Model(simulator, prior, batched=True)
+    posterior = lf.smc(model, observed, simulations=30_000, particles=200, distance=name, rng=1)
+    # The ABC posterior at that tolerance, under a flat prior that only just holds it.
+    narrow = lf.Model(
+        simulator, {"loc": stats.uniform(5.5, 3), "scale": stats.uniform(1, 3)}, batched=True
+    )
+    arguments = {"simulations": 10_000, "tolerance": posterior.tolerance, "distance": name}
+    reference = lf.rejection(narrow, observed, **arguments, rng=1)
+    error = np.sqrt(1 / posterior.ess + 1 / reference.ess)
+    for parameter, exact_sd in (("loc", 0.2), ("scale", 0.147)):
+        mean, sd = reference.mean(parameter), reference.std(parameter)
+        assert posterior.mean(parameter) == pytest.approx(mean, abs=4 * error * sd)
+        assert posterior.std(parameter) == pytest.approx(sd, rel=3 * error)
+        assert sd < 3 * exact_sd  # The prior's is 2000 times as large.

@@ -12,7 +12,7 @@ def test_the_study_on_a_small_scale(tmp_path, monkeypatch):
         "--simulations",
         "4000",
         "--keep",
-        "50",
+        "60",
         "--infer-simulations",
         "1000",
     ]

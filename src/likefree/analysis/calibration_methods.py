@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -37,7 +37,8 @@ def find_method(method: str | Callable[..., Any], arguments: Mapping[str, Any]) 
         raise InputError(
             f"the method cannot be called as (model, observed, ...): {error}"
         ) from None
-    if function.__module__.startswith("likefree.") and (unknown := bound.arguments.get("options")):
+    rest = signature.parameters.get("options")
+    if rest and rest.annotation == Unpack[Options] and (unknown := bound.arguments.get("options")):
         raise InputError(f"{function.__name__} has no argument {next(iter(unknown))!r}")
     return function
 
