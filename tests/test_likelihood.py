@@ -170,11 +170,14 @@ def test_discrete_quantity(rng, scale):
         likelihood = lf.integrated_likelihood(
             posterior, (lambda n: scale * n) if scale != 1 else "n"
         )
-    n = np.arange(14)  # Beyond, the prior leaves few draws.
-    assert error(likelihood, scale * n, stats.binom.logpmf(5, n, 0.5)) < 0.05
+    n = np.arange(16)
+    exact = stats.binom.pmf(5, n, 0.5) / stats.binom.pmf(5, 10, 0.5)
+    counted = DRAWS * stats.poisson.pmf(np.maximum(n - 5, 0), 3)
+    standard_error = exact * np.sqrt(1 / counted + 1 / counted[10])
+    assert np.all(np.abs(likelihood(scale * n) - exact) < 4 * standard_error + 1e-3)
     assert likelihood.discrete == (True,)
     assert likelihood.mle in (9 * scale, 10 * scale)
-    assert likelihood.interval(0.8) == (7 * scale, 14 * scale)
+    assert likelihood.interval(0.6) == (8 * scale, 12 * scale)
 
 
 def test_discrete_with_many_values(rng):
@@ -182,6 +185,15 @@ def test_discrete_with_many_values(rng):
     likelihood = lf.integrated_likelihood(posterior_of({"n": stats.randint(0, 10**7)}, n=n), "n")
     assert_normal(likelihood, 5000, 100)
     assert all(isinstance(value, int) for value in (likelihood.mle, *likelihood.interval()))
+
+
+@pytest.mark.filterwarnings("ignore::likefree.LikefreeWarning")
+def test_a_rare_value_of_a_discrete_function(rng):
+    """The prior gives the value 5 a chance of 3e-7, and the data leave no doubt about it."""
+    posterior = posterior_of({"x": stats.norm()}, x=rng.uniform(5.1, 5.2, 1000))
+    likelihood = lf.integrated_likelihood(posterior, lambda x: np.floor(x))
+    assert likelihood.mle == 5
+    assert likelihood(4) < 0.001
 
 
 def test_a_yes_or_no_quantity_gives_the_bayes_factor(rng):
@@ -219,6 +231,15 @@ def test_pair(rng, correlation):
     np.testing.assert_allclose(likelihood.interval(), [1 + reach, -1 + reach], atol=0.03)
     assert likelihood.warnings == ()
     assert "region" in str(likelihood)
+
+
+def test_pair_under_a_constraint(rng):
+    prior = lf.Prior({"a": stats.uniform(), "b": stats.uniform()}, where=lambda a, b: a < b)
+    a, b = rng.normal(0.5, 0.1, (2, 2 * DRAWS))
+    kept = (a > 0) & (a < b) & (b < 1)
+    likelihood = lf.integrated_likelihood(posterior_of(prior, a=a[kept], b=b[kept]), ("a", "b"))
+    heights = likelihood([0.499, 0.4, 0.4, 0.6], [0.5, 0.5, 0.6, 0.4])
+    assert heights == pytest.approx([1, np.exp(-0.5), np.exp(-1), 0], abs=0.06)
 
 
 def test_pair_of_an_integer_and_a_real(rng):

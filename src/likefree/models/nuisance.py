@@ -143,6 +143,8 @@ def neyman_scott(data: Any, **priors: Any) -> Model:
 def _for_each(prior: Any, count: int) -> Any:
     """A prior for one mean as a prior for all of them."""
     zeros = np.zeros(count)
+    if isinstance(prior, stats.Normal):
+        prior = stats.norm(prior.mean(), prior.standard_deviation())
     try:
         if is_classic(prior):
             arguments = [value + zeros for value in prior.args]
@@ -226,7 +228,7 @@ def _summaries_for(strata: _Strata, prior: Prior, values: Array, within: float) 
     if means.shape[1:] != (strata.count,):
         raise InputError(f"means must be one number or {strata.count}, one for each stratum")
     centre = entry.median() if is_classic(entry) or is_new_style(entry) else 0.0
-    is_normal = isinstance(entry, stats.Normal) or (is_classic(entry) and entry.dist.name == "norm")
+    is_normal = is_classic(entry) and entry.dist.name == "norm" and np.ptp(entry.std()) == 0
     strata = replace(strata, centre=centre, summaries=2 if is_normal else len(_SUMMARY_NAMES))
 
     simulated, observed = strata.direct(rng, within, means), strata.summary(values[None])[0]

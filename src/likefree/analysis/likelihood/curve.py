@@ -33,7 +33,11 @@ class Curve:
         self._counts, self._exposure = ratio.nearby(ratio.counts), ratio.nearby(ratio.exposure)
         self._seen = self._counts > 0.5
         self._seen.flat[np.argmax(self._counts)] = True
+        # No prior draws nearby means a constraint, except in a strip that is thin all along.
         self._possible = self._exposure > 0
+        for k in range(len(grid.axes)):
+            others = tuple(j for j in range(len(grid.axes)) if j != k)
+            self._possible |= self._counts.sum(axis=others, keepdims=True) < 50
         # The curve may rise right up to an end at which it drops, or at which the prior stops.
         has_margin = [[ratio.mass.take(-s, k).any() for s in (0, 1)] for k in range(len(grid.axes))]
         self._walls = ratio.closed | (~np.array(has_margin) & np.isfinite(grid.frame.bounds))

@@ -19,7 +19,8 @@ from likefree.prior.joint import Prior
 from likefree.prior.univariate import Marginal
 from likefree.results.posterior import Posterior
 
-_MOST_FRESH_DRAWS = 200_000
+
+_MOST_PLAIN_NUMBERS = 2**23
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,8 @@ class Denominator:
 def denominator(
     posterior: Posterior, quantities: Quantities, rng: np.random.Generator
 ) -> Denominator:
-    theta, weights = posterior.theta, posterior.weights
-    wanted = min(int(10 * posterior.ess), _MOST_FRESH_DRAWS)
-    if posterior.fresh is not None and len(theta) < wanted:
-        theta, weights = posterior.fresh(wanted, rng), np.ones(wanted)
-    points = quantities(theta, posterior.layout)
-    kept = (weights > 0) & np.isfinite(points).all(axis=1)
-    points, weights = points[kept], weights[kept]
+    kept = posterior.weights > 0
+    points, weights = quantities(posterior.theta[kept], posterior.layout), posterior.weights[kept]
 
     def surveyed(draws: Array, bounds: tuple[float, float] | None = None) -> Denominator:
         """All but the measure, from the prior's `draws` of the quantities."""
@@ -79,9 +75,25 @@ def denominator(
     values = quantities(theta, needed.layout)
     # Three times as far out in the normal coordinates, draws crowd against any bound.
     result = surveyed(np.concatenate([values, evaluate(3 * z)]))
+    count = _plain_draws_needed(result.sample, values)
+    if count * needed.layout.width <= _MOST_PLAIN_NUMBERS:
+        draws = quantities(needed.draw(int(count), rng), needed.layout)
+        draws = draws[np.isfinite(draws).all(axis=1)]
+        return replace(result, measure=Sampled(draws, np.ones(len(draws))))
     grid, _ = lay_out(result.sample, Exact(), result.atoms)
     measure = sample_prior_near(result.sample, grid, evaluate, z, values, rng)
     return replace(result, measure=measure)
+
+
+def _plain_draws_needed(sample: Sample, pilot: Array) -> float:
+    """So many that, wherever the posterior is, they outnumber its effective draws tenfold."""
+    edges = [spread.marks(0.7 * len(sample.spreads)) for spread in sample.spreads]
+    posterior = np.histogramdd(sample.points, edges, weights=sample.weights)[0]
+    prior = np.histogramdd(pilot[np.isfinite(pilot).all(axis=1)], edges)[0]
+    # Without enough of the pilot's draws in it, a bin may be far rarer than it seems.
+    if posterior[prior < 3].sum() > 0.01 * sample.size:
+        return np.inf
+    return float(max(10 * len(pilot) * np.max(posterior / np.maximum(prior, 1)), 1e5))
 
 
 def _part(prior: Prior, names: set[str]) -> Prior:
