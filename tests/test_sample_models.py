@@ -1,6 +1,7 @@
 """The built-in models of an independent sample."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,13 @@ CASES = {
     "gandk": ({"A": 3, "B": 2, "g": -2, "k": 0.5, "c": 0.8}, lf.stats.gandk(-2, 0.5, 0.8, 3, 2)),
     "normal": ({"loc": 2, "scale": 3}, stats.norm(2, 3)),
 }
+
+
+every_method = pytest.mark.parametrize(
+    "fit",
+    [lambda model, x: lf.smc(model, x, rng=1).adjust(), lambda model, x: lf.infer(model, x, rng=1)],
+    ids=["smc", "infer"],
+)
 
 
 def batch(parameters, size):
@@ -107,3 +115,44 @@ def test_parameters_that_give_no_distribution_fail():
 def test_unusable_arguments_are_named(data, priors, message):
     with pytest.raises(lf.InputError, match=message):
         lf.models.rosenblatt(data, **priors)
+
+
+@every_method
+def test_the_reference_rosenblatt_sample(fit):
+    x = np.loadtxt(Path(__file__).parents[1] / "examples" / "rosenblatt_sample.csv", skiprows=1)
+    known = fit(lf.models.rosenblatt(x, loc=0, scale=1), x)
+    assert abs(known.mean("D") - 0.2935) < 0.008
+    assert 0.007 < known.std("D") < 0.0105
+
+    free, moved = (fit(lf.models.rosenblatt(y), y) for y in (x, 1e3 * x - 7e4))
+    exact = lf.exact(free.model, x, rng=1)
+    assert abs(free.mean("D") - moved.mean("D")) < 0.15 * exact.std("D")
+    for name in free.names:
+        assert abs(free.mean(name) - exact.mean(name)) < exact.std(name)
+        assert 0.85 < free.std(name) / exact.std(name) < 1.25
+
+
+@every_method
+def test_the_left_edge_of_a_small_d_is_used(fit):
+    x = lf.stats.rosenblatt.rvs(0.1, size=1000, random_state=1)
+    model = lf.models.rosenblatt(x, loc=0, scale=1)
+    posterior, exact = fit(model, x), lf.exact(model, x, rng=1)
+    assert abs(posterior.mean("D") - exact.mean("D")) < exact.std("D")
+    assert 0.85 < posterior.std("D") / exact.std("D") < 1.2
+
+
+@every_method
+@pytest.mark.parametrize("wide", [{}, {"A": (-1, 2), "B": (0, 1), "g": (-5, 10), "k": (0, 10)}])
+def test_the_returns(fit, wide, reference_data):
+    x = np.loadtxt(reference_data / "returns" / "cad_log_returns.csv", skiprows=1)
+    posterior = fit(lf.models.gandk(x, **{n: stats.uniform(*ends) for n, ends in wide.items()}), x)
+    for name, mean, sd in (
+        ("A", -8.44e-5, 4.6e-5),
+        ("B", 1.667e-3, 5.8e-5),
+        ("g", 0.020, 0.032),
+        ("k", 0.346, 0.026),
+        ("Q(0.01)", -7.32e-3, 3.2e-4),
+        ("Q(0.99)", 7.43e-3, 3.4e-4),
+    ):
+        assert abs(posterior.mean(name) - mean) < 1.5 * sd
+        assert 0.8 < posterior.std(name) / sd < 1.4

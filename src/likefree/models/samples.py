@@ -29,7 +29,7 @@ def rosenblatt(data: Any, **priors: Any) -> Model:
     defaults = {"D": stats.uniform(0, 0.5), **_loc_and_scale(*_mean_and_sd(values))}
     prior = merge_priors("rosenblatt", defaults, priors, {"D": (0, 0.5), "scale": _POSITIVE})
     # The steep left edge of a small D holds much of the information, so the anchor is near it.
-    summary = Spacings(values.size, count=17, reach=3.1, anchor=0.1)
+    summary = Spacings(values.size, count=17, reach=3.1, anchor=0.03)
     return _model("rosenblatt", _Rosenblatt(summary), prior, data)
 
 
