@@ -252,7 +252,7 @@ def test_smc_finds_location_and_scale_under_very_wide_priors(name):
     narrow = lf.Model(
         simulator, {"loc": stats.uniform(5.5, 3), "scale": stats.uniform(1, 3)}, batched=True
     )
-    arguments = {"simulations": 10_000, "tolerance": posterior.tolerance, "distance": name}
+    arguments = {"simulations": 50_000, "tolerance": posterior.tolerance, "distance": name}
     reference = lf.rejection(narrow, observed, **arguments, rng=1)
     error = np.sqrt(1 / posterior.ess + 1 / reference.ess)
     for parameter, exact_sd in (("loc", 0.2), ("scale", 0.147)):
