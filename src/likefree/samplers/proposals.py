@@ -79,6 +79,11 @@ def _informed_coordinates(sample: Weighted) -> Array:
     limit = (np.sqrt(2 * np.log(dimension)) + 1) / np.sqrt(sample.ess)
     spreads = np.maximum(sample.std(), 1e-300)
     informed = (np.abs(sample.mean()) > limit) | (np.abs(np.log(spreads)) * np.sqrt(2) > limit)
+    # A coordinate must gain more (in nats) than its covariances with the others cost in noise.
+    # Fitted noise also favours the particles that it came from, which biases their weights.
+    gains = (sample.mean() ** 2 + spreads**2 - 1) / 2 - np.log(spreads)
+    ranks = np.argsort(np.argsort(-gains))
+    informed &= gains > 2 * ranks / sample.ess
     standard = (sample.values - sample.mean()) / spreads
     correlations = (standard[:, informed].T * sample.weights) @ standard
     return np.flatnonzero(informed | (np.abs(correlations) > 1.3 * limit).any(axis=0))
