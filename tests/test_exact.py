@@ -98,23 +98,6 @@ def test_the_error_in_d_is_near_the_cramer_rao_bound():
     assert abs(ratio - 1) < 3 / np.sqrt(2 * 300)
 
 
-def test_the_returns(reference_data):
-    x = np.loadtxt(reference_data / "returns" / "cad_log_returns.csv", skiprows=1)
-    flat = {"A": (-1, 2), "B": (0, 1), "g": (-5, 10), "k": (0, 10)}
-    model = lf.models.gandk(x, **{name: stats.uniform(*ends) for name, ends in flat.items()})
-    posterior = lf.exact(model, x, rng=0)
-    for name, mean, sd in (
-        ("A", -8.44e-5, 4.6e-5),
-        ("B", 1.667e-3, 5.8e-5),
-        ("g", 0.020, 0.032),
-        ("k", 0.346, 0.026),
-        ("Q(0.01)", -7.32e-3, 3.2e-4),
-        ("Q(0.99)", 7.43e-3, 3.4e-4),
-    ):
-        assert abs(posterior.mean(name) - mean) < 0.12 * sd  # The reference is Monte Carlo too.
-        assert abs(posterior.std(name) - sd) < 0.07 * sd
-
-
 @pytest.mark.parametrize(
     ("loglikelihood", "prior", "message"),
     [

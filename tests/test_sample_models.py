@@ -1,6 +1,7 @@
 """The built-in models of an independent sample."""
 
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,15 @@ CASES = {
 }
 
 
+RETURNS = {
+    "A": (-8.44e-5, 4.6e-5),
+    "B": (1.667e-3, 5.8e-5),
+    "g": (0.020, 0.032),
+    "k": (0.346, 0.026),
+    "Q(0.01)": (-7.32e-3, 3.2e-4),
+    "Q(0.99)": (7.43e-3, 3.4e-4),
+}
+VERY_WIDE = {"A": (-1, 1), "B": (0, 1), "g": (-5, 5), "k": (0, 10)}
 every_method = pytest.mark.parametrize(
     "fit",
     [lambda model, x: lf.smc(model, x, rng=1).adjust(), lambda model, x: lf.infer(model, x, rng=1)],
@@ -141,18 +151,25 @@ def test_the_left_edge_of_a_small_d_is_used(fit):
     assert 0.85 < posterior.std("D") / exact.std("D") < 1.2
 
 
+def errors_on_the_returns(fit, bounds, folder):
+    """The errors of the means in exact sds, and the sds over the exact ones."""
+    x = np.loadtxt(folder / "returns" / "cad_log_returns.csv", skiprows=1)
+    priors = {name: stats.uniform(lower, upper - lower) for name, (lower, upper) in bounds.items()}
+    posterior = fit(lf.models.gandk(x, **priors), x)
+    means, sds = np.array([(posterior.mean(q), posterior.std(q)) for q in RETURNS]).T
+    exact_means, exact_sds = np.array(list(RETURNS.values())).T
+    return (means - exact_means) / exact_sds, sds / exact_sds
+
+
 @every_method
-@pytest.mark.parametrize("wide", [{}, {"A": (-1, 2), "B": (0, 1), "g": (-5, 10), "k": (0, 10)}])
-def test_the_returns(fit, wide, reference_data):
-    x = np.loadtxt(reference_data / "returns" / "cad_log_returns.csv", skiprows=1)
-    posterior = fit(lf.models.gandk(x, **{n: stats.uniform(*ends) for n, ends in wide.items()}), x)
-    for name, mean, sd in (
-        ("A", -8.44e-5, 4.6e-5),
-        ("B", 1.667e-3, 5.8e-5),
-        ("g", 0.020, 0.032),
-        ("k", 0.346, 0.026),
-        ("Q(0.01)", -7.32e-3, 3.2e-4),
-        ("Q(0.99)", 7.43e-3, 3.4e-4),
-    ):
-        assert abs(posterior.mean(name) - mean) < 1.5 * sd
-        assert 0.8 < posterior.std(name) / sd < 1.4
+@pytest.mark.parametrize("bounds", [{}, VERY_WIDE], ids=["default", "wide"])
+def test_the_returns(fit, bounds, reference_data):
+    errors, ratios = errors_on_the_returns(fit, bounds, reference_data)
+    assert_allclose(errors, 0, atol=1.5)
+    assert ratios.min() > 0.8 and ratios.max() < 1.4
+
+
+def test_the_exact_posterior_of_the_returns(reference_data):
+    errors, ratios = errors_on_the_returns(partial(lf.exact, rng=0), VERY_WIDE, reference_data)
+    assert_allclose(errors, 0, atol=0.12)  # The reference is a rounded Monte Carlo estimate too.
+    assert_allclose(ratios, 1, atol=0.07)
