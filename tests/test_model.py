@@ -138,5 +138,5 @@ def test_a_simulator_that_ignores_rng_is_told_of():
 
 
 def test_a_misspelt_option_is_refused():
-    with pytest.raises(TypeError, match="'seed'.*rng"):
+    with pytest.raises(TypeError, match=r"'seed'.*rng"):
         lf.smc(lf.Model(lambda rng, mu: mu, PRIOR), 0.0, seed=1)

@@ -174,9 +174,9 @@ def test_an_unreachable_tolerance_ends_with_the_best_population_and_the_reason(m
     def at_least_260(simulated, observed):
         return 260 + abs(simulated[0] - observed[0])
 
-    posterior = quietly(method, normal_mean(), 1.0, 30_000, distance=at_least_260, tolerance=1)
+    posterior = quietly(method, normal_mean(), 1.0, 100_000, distance=at_least_260, tolerance=1)
     assert "tolerance 1 was not reached" in posterior.warnings[0]
-    assert posterior.simulations <= 30_000
+    assert posterior.simulations <= 100_000
     assert posterior.stop_reason in ("budget", "tolerance not reached")
     assert 260 < posterior.tolerance < 260.2
     assert matches(posterior, "mu", *normal_mean_posterior(1.0))

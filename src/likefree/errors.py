@@ -1,5 +1,7 @@
 """Everything that likefree raises or warns."""
 
+import sys
+import warnings
 from typing import Any
 
 
@@ -37,3 +39,12 @@ class Interrupted(KeyboardInterrupt):
 
 class LikefreeWarning(UserWarning):
     """A result needs care. The same text is kept in the result's `warnings`."""
+
+
+def warn(message: str) -> None:
+    """Issue a warning at the user's own line, however deep the call."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("likefree."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, LikefreeWarning, stacklevel=level)

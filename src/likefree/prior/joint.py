@@ -127,6 +127,19 @@ class Prior:
             raise InputError("the constraint `where` must return True or False")
         return np.asarray(allowed.reshape(len(theta), -1).all(axis=1))
 
+    def completed(self, theta: Array, names: Iterable[str], rng: np.random.Generator) -> Array:
+        """Whole rows for draws of `names` alone; the others are drawn from the prior given them.
+
+        Their ancestors are drawn regardless of them, so this is exact only if they have none.
+        """
+        known = self.layout.subset(names)[0].unpack(theta)
+        whole, rows = np.empty((len(theta), self.layout.width)), np.arange(len(theta))
+        for _ in range(_ATTEMPTS_PER_DRAW):
+            whole[rows] = self._draw_freely(len(rows), rng, {k: v[rows] for k, v in known.items()})
+            if not len(rows := rows[~self.allows(whole[rows])]):
+                return whole
+        raise InputError("the constraint `where` leaves no room for the parameters left out")
+
     def coordinates(self, name: str) -> slice:
         """The columns of z that belong to a parameter."""
         self.layout.columns(name)
@@ -164,9 +177,11 @@ class Prior:
         examples[name] = _checked(values, name, integer)
         return Parameter(name, distribution.shape, distribution.discrete, integer)
 
-    def _draw_freely(self, count: int, rng: np.random.Generator) -> Array:
-        values: dict[str, Array] = {}
-        for parameter in self.layout.parameters:
+    def _draw_freely(
+        self, count: int, rng: np.random.Generator, known: Mapping[str, Array] | None = None
+    ) -> Array:
+        values = dict(known or {})
+        for parameter in (p for p in self.layout.parameters if p.name not in values):
             drawn = self._factors[parameter.name].given(values, count).draw(count, rng)
             values[parameter.name] = _checked(drawn, parameter.name, parameter.integer)
         return self.layout.pack(values, count)

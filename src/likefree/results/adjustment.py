@@ -66,17 +66,18 @@ class LocalRegression:
         farthest = (np.square(self._design) @ precisions).max()
         return bool(np.square(self._target) @ precisions > _MOST_EXTRAPOLATION**2 * farthest)
 
-    def adjust(self, draws: Array) -> tuple[Array, float]:
-        """The moved draws, and by what factor the slopes' error inflates their mean's variance."""
+    def adjust(self, draws: Array) -> Array:
         location = self._fit(draws)
         squares = np.square(location.left_out)
         log_squares = np.log(squares + 0.01 * (self._weights @ squares) + 1e-300)
         spread = self._fit(log_squares)
         rescaling = np.exp((spread.at_target - (log_squares - spread.residuals)) / 2)
         rescaling = np.clip(rescaling, 1 / _MOST_RESCALING, _MOST_RESCALING)
-        shrinkage = 1 / (self._variances + np.median(location.penalties))
-        inflation = 1 + np.square(self._target * shrinkage) @ self._variances
-        return location.at_target + location.left_out * rescaling, float(inflation)
+        # The slopes' own error grows with the target's distance, and belongs in the spread.
+        shrinkage = 1 / (self._variances + location.penalties[:, None])
+        leverages = np.square(self._target * shrinkage) @ self._variances
+        rescaling *= np.sqrt(1 + leverages / effective_size(self._weights))
+        return np.asarray(location.at_target + location.left_out * rescaling)
 
     def _fit(self, responses: Array) -> _Fit:
         weights, squares = self._weights, np.square(self._design)

@@ -14,6 +14,7 @@ from likefree.model import Model
 from likefree.prior.draws import PriorDraws
 from likefree.prior.joint import Prior
 from likefree.prior.layout import Layout
+from likefree.results import export
 from likefree.results.adjustment import LocalRegression, kernel_weights
 from likefree.results.display import Displayed, View, rounded
 from likefree.results.quantities import Quantity, QuantityLike
@@ -39,10 +40,10 @@ class Posterior(Displayed):
         summaries, target, distances: Each particle's summaries, the observed summaries, and the
             distance between the two. `adjust` needs them.
         history: One mapping for each generation or round, with at least "simulations".
-        effective_size: Replaces the weights' own, for draws that are not independent or
-            that share a regression's error.
+        effective_size: Replaces the weights' own, for draws that are not independent.
         diagnostics: The method's own figures, as plain values.
         trace: For MCMC, the row of `theta` that each chain held at evenly spaced steps.
+        table: The `Table` that the draws were taken from, if any, for a check.
         fresh: `fresh(n, rng)` makes new rows of `theta`, where the method can.
     """
 
@@ -63,6 +64,7 @@ class Posterior(Displayed):
     trace: Array | None = None
     fresh: Callable[[int, np.random.Generator], Array] | None = None
     adjusted: bool = False
+    table: Any = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -96,7 +98,7 @@ class Posterior(Displayed):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        if self.ess >= _LEAST_RELIABLE_ESS:
+        if round(self.ess) >= _LEAST_RELIABLE_ESS:
             return self.record.warnings
         return (
             *self.record.warnings,
@@ -166,19 +168,19 @@ class Posterior(Displayed):
         regression = LocalRegression(self.summaries, self.target, weights)
         if regression.extrapolates:
             return self._unadjusted("the observed summaries lie far outside the simulated ones")
-        theta, inflation = self._moved_by(regression)
+        theta = self._moved_by(regression)
         weights = weights * self.prior.allows(theta)
         if weights.sum() < 0.25:
             return self._unadjusted("the regression moves most draws outside the constraint")
         kept = weights > 0
-        loss = min(effective_size(weights) / effective_size(self.weights), 1) / inflation
+        loss = min(effective_size(weights) / effective_size(self.weights), 1)
         return replace(
             self,
             theta=theta[kept],
             weights=weights[kept] / weights.sum(),
             summaries=self.summaries[kept],
             distances=self.distances[kept],
-            effective_size=self.ess * loss,
+            effective_size=self.effective_size and self.effective_size * loss,
             trace=None,
             adjusted=True,
         )
@@ -198,9 +200,9 @@ class Posterior(Displayed):
         theta = self.draw(count, rng)
         if self.layout.names == self.prior.layout.names:
             return theta
-        whole = self.prior.draw(count, rng)
-        whole[:, self.prior.layout.subset(self.names)[1]] = theta
-        return whole
+        if not isinstance(self.prior, Prior):
+            raise InputError("drawing the other parameters needs the prior's own functions")
+        return self.prior.completed(theta, self.names, rng)
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The summary as plain values, which is what the command line's --json prints."""
@@ -251,14 +253,11 @@ class Posterior(Displayed):
 
     def to_pandas(self) -> Any:
         """Equally weighted draws, a column for each component."""
-        from likefree.results.export import to_pandas
-
-        return to_pandas(self)
+        return export.data_frame(self.equal_theta, self.layout)
 
     def to_arviz(self) -> Any:
-        from likefree.results.export import to_arviz
-
-        return to_arviz(self)
+        """An `InferenceData` under ArviZ 0.x and a `DataTree` under 1.x."""
+        return export.to_arviz(self)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Equally weighted draws, a column for each component."""
@@ -277,15 +276,15 @@ class Posterior(Displayed):
             return {name: self._statistic(name, of) for name in self.names}
         return _plain(of(self.values(quantity)))
 
-    def _moved_by(self, regression: LocalRegression) -> tuple[Array, float]:
+    def _moved_by(self, regression: LocalRegression) -> Array:
         z = self.prior.to_normal(self.theta, np.random.default_rng(0))
-        moved, inflation = regression.adjust(z)
+        moved = regression.adjust(z)
         for parameter in self.layout.parameters:
             values = self.theta[:, self.layout.columns(parameter.name)]
             if parameter.discrete and len(np.unique(values)) < _LEAST_VALUES_TO_ADJUST:
                 coordinates = self.prior.coordinates(parameter.name)
                 moved[:, coordinates] = z[:, coordinates]
-        return self.prior.from_normal(moved), inflation
+        return self.prior.from_normal(moved)
 
     def _unadjusted(self, reason: str) -> "Posterior":
         record = self.record.with_warnings(f"The posterior is not adjusted, because {reason}.")

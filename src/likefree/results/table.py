@@ -15,6 +15,7 @@ from likefree.prior.draws import PriorDraws
 from likefree.prior.joint import Prior
 from likefree.prior.layout import Layout, Parameter
 from likefree.results.display import Displayed, View, rounded
+from likefree.results.export import data_frame
 from likefree.running.record import Record
 
 
@@ -95,6 +96,12 @@ class Table(Displayed):
     def warnings(self) -> tuple[str, ...]:
         return self.record.warnings
 
+    @property
+    def summary_labels(self) -> list[str]:
+        """A column name for each summary, unlike any parameter's."""
+        names = self.summary_names or [f"s{column}" for column in range(self.summaries.shape[1])]
+        return [f"summary {name}" if name in self.layout.labels else name for name in names]
+
     def summarise(self, observed: Any) -> Array:
         """The observed summaries: from data if the table has its model, and else as given."""
         width = self.summaries.shape[1]
@@ -130,9 +137,9 @@ class Table(Displayed):
         return View(title, ["", "least", "greatest"], rows, warnings=self.warnings)
 
     def to_pandas(self) -> Any:
-        from likefree.results.export import table_to_pandas
-
-        return table_to_pandas(self)
+        """A column for each component of the parameters, then one for each summary."""
+        summaries = dict(zip(self.summary_labels, self.summaries.T, strict=True))
+        return data_frame(self.theta, self.layout, summaries)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """A column for each component of the parameters, then one for each summary."""

@@ -16,10 +16,8 @@ from likefree.running.runner import announce
 
 
 def table_to_csv(table: Table, path: str | os.PathLike[str]) -> None:
-    labels, width = table.layout.labels, table.summaries.shape[1]
-    names = table.summary_names or [f"s{column}" for column in range(width)]
-    names = [f"summary {name}" if name in labels else name for name in names]
-    write_csv(path, [*labels, *names], np.hstack([table.theta, table.summaries]))
+    labels = [*table.layout.labels, *table.summary_labels]
+    write_csv(path, labels, np.hstack([table.theta, table.summaries]))
 
 
 def table_from_csv(

@@ -6,7 +6,6 @@ random stream is keyed by (seed, method, stage, unit), and results come back in 
 neither the workers nor their speed can change a result.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ import numpy as np
 
 from likefree.arrays import Array, whole_number
 from likefree.data import Shapes, shapes_of, size_of, unflatten
-from likefree.errors import InputError, Interrupted, LikefreeWarning, SimulationError, StoreError
+from likefree.errors import InputError, Interrupted, SimulationError, warn, StoreError
 from likefree.model import Model
 from likefree.running import blas
 from likefree.running.dispatch import Dispatcher, Finished
@@ -325,5 +324,5 @@ class Runner:
 def announce(result: Result) -> Result:
     """Issue the warnings that a result holds."""
     for message in getattr(result, "warnings", ()):
-        warnings.warn(message, LikefreeWarning, stacklevel=4)
+        warn(message)
     return result

@@ -162,4 +162,5 @@ def _from_table(
         target,
         require_finite(distances[chosen]),
         reached,
+        table=table,
     )

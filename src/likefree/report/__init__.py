@@ -1,0 +1,118 @@
+"""One self-contained HTML page about a posterior."""
+
+import os
+import platform
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+import likefree
+from likefree.analysis.calibration_result import Calibration
+from likefree.analysis.checking import check as run_check
+from likefree.analysis.checking.result import DOUBT, Check
+from likefree.analysis.likelihood import integrated_likelihood
+from likefree.analysis.likelihood.result import Likelihood
+from likefree.data import describe_shapes, shapes_of
+from likefree.errors import InputError
+from likefree.prior.joint import Prior
+from likefree.report.figures import figures_of
+from likefree.results.posterior import Posterior
+from likefree.results.quantities import QuantityLike
+
+_MOST_ESTIMATES = 1000
+
+
+def write_report(
+    posterior: Posterior,
+    path: str | os.PathLike[str],
+    *,
+    check: Check | bool = True,
+    likelihoods: Sequence[Likelihood | QuantityLike] = (),
+    calibration: Calibration | None = None,
+    title: str | None = None,
+    command: str | None = None,
+) -> None:
+    """Write the verdict, estimates, plots, warnings and what repeats the run.
+
+    Args:
+        check: A finished check, True to run one, or False to go without.
+        likelihoods: Integrated likelihoods, or the quantities to make them for.
+        command: The command line that made the posterior.
+    """
+    target = Path(path)
+    if target.is_dir() or not target.parent.is_dir():
+        raise InputError(f"cannot write the report: {target} is a folder, or its folder is missing")
+    checked, verdict = _check_and_verdict(posterior, check)
+    curves = [
+        item if isinstance(item, Likelihood) else integrated_likelihood(posterior, item)
+        for item in ([likelihoods] if isinstance(likelihoods, str) else likelihoods)
+    ]
+    extras = [*curves, *filter(None, [calibration])]
+    warnings = [w for part in (posterior, checked, *extras) if part for w in part.warnings]
+    name = (
+        f" of {posterior.model.name}"
+        if posterior.model and posterior.model.name.isidentifier()
+        else ""
+    )
+    environment = Environment(
+        loader=PackageLoader("likefree.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("page.html").render(
+        title=title or f"Posterior{name}",
+        verdict=verdict,
+        tone=_tone(checked, warnings),
+        warnings=list(dict.fromkeys(warnings)),
+        estimates=posterior.view(_MOST_ESTIMATES),
+        tables=[extra.view() for extra in extras],
+        check=checked and replace(checked.view(), title="What the model misses"),
+        figures=list(figures_of(posterior, checked, curves, calibration)),
+        command=command,
+        settings=list(_settings(posterior)),
+    )
+    target.write_text(page, encoding="utf-8")
+
+
+def _check_and_verdict(posterior: Posterior, check: Check | bool) -> tuple[Check | None, str]:
+    if check is False:
+        return None, "The fit of the model was not checked."
+    try:
+        checked = run_check(posterior, rng=posterior.seed or 0) if check is True else check
+    except InputError as error:
+        return None, f"The fit of the model was not checked: {error}."
+    return checked, checked.verdict
+
+
+def _tone(checked: Check | None, warnings: list[str]) -> str:
+    if checked is not None and not checked.passed:
+        return "bad"
+    clean = checked is not None and checked.pvalue >= DOUBT and not (checked.bounds or warnings)
+    return "good" if clean else "doubtful"
+
+
+def _settings(posterior: Posterior) -> Iterator[tuple[str, Any]]:
+    record, prior = posterior.record, posterior.prior
+    yield "method", record.method + ", then adjust()" * posterior.adjusted
+    if record.seed is not None:
+        yield "seed (rng)", record.seed
+    yield from ((name, value) for name, value in record.settings.items() if value is not None)
+    if record.stop_reason in ("timeout", "interrupted"):
+        yield "cut short", f"{record.stop_reason}, after {record.simulations:,} simulations"
+    if shapes := shapes_of(posterior.observed):
+        yield "shape of the observed data", describe_shapes(shapes)
+    if isinstance(prior, Prior):
+        yield from ((f"prior of {name}", prior.describe(name)) for name in prior.entries)
+        if prior.where is not None:
+            yield "constraint on the prior", getattr(prior.where, "__name__", "yes").strip("<>")
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "numba"))
+    yield (
+        "versions",
+        f"likefree {likefree.__version__}, Python {platform.python_version()}, {libraries}",
+    )
