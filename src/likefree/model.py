@@ -37,8 +37,8 @@ class Model:
         threadsafe: The simulator may run on several threads at once, so all cores are used.
         derived: Functions of parameters that may be asked for by name. One with a leading
             argument of its own, `{"Q": lambda p, A, B: ...}`, is named as in "Q(0.99)".
-        structure: "sample" for independent draws or "series" for a stationary one. Checks and
-            model choice then know how to look at the data.
+        structure: "sample" for independent draws, "series" for a stationary one, or "strata" for
+            rows with levels of their own. Checks and model choice then know how to look at them.
         summary_names: What each summary is called in a check.
         loglikelihood: `loglikelihood(data, **parameters)` for a batch of draws, for `lf.exact`.
         sized_to: A data set of the shape that is simulated. Other shapes are then refused at once.
@@ -56,7 +56,7 @@ class Model:
         direct: Function | None = None,
         threadsafe: bool = False,
         derived: Mapping[str, Function] | None = None,
-        structure: Literal["sample", "series"] | None = None,
+        structure: Literal["sample", "series", "strata"] | None = None,
         summary_names: Sequence[str] | None = None,
         loglikelihood: Function | None = None,
         sized_to: Any = None,

@@ -27,7 +27,7 @@ Path = str | os.PathLike[str]
 
 _BYTES_PER_PIECE = 2**24
 # The rest of a posterior's fields are plain already.
-_SPECIAL_FIELDS = ("layout", "prior", "record", "observed", "model", "fresh")
+_SPECIAL_FIELDS = ("layout", "prior", "record", "observed", "model", "fresh", "table")
 
 
 def load(path: Path, model: Model | None = None) -> Posterior | Table:

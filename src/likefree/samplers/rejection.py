@@ -163,4 +163,5 @@ def _from_table(
         require_finite(distances[chosen]),
         reached,
         table=table,
+        table=table,
     )

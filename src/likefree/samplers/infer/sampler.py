@@ -11,6 +11,7 @@ from likefree.arrays import Array, whole_number
 from likefree.model import Model
 from likefree.results.posterior import Posterior
 from likefree.results.table import Table
+from likefree.running.blas import limit_threads
 from likefree.running.options import Options, check_options, seed_from
 from likefree.running.record import Record
 from likefree.running.runner import Runner, announce
@@ -20,9 +21,10 @@ from likefree.samplers.infer.drawing import Draws
 from likefree.samplers.infer.features import choose_features
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import LEAST_SIMULATIONS, Fit, learn
-from likefree.samplers.infer.neighbourhood import plain_abc
+from likefree.samplers.infer.neighbourhood import exact_matches, plain_abc
 from likefree.samplers.infer.pool import Pool
-from likefree.samplers.infer.rounds import Rounds, one_thread
+from likefree.weighted import normalised
+from likefree.samplers.infer.rounds import Rounds
 
 DEFAULT_SIMULATIONS = 20_000
 LEAST_DRAWS = 20_000
@@ -62,13 +64,11 @@ def infer(
     with runner:
         rounds = Rounds(runner, focus)
         rounds.run()
-        findings = Findings(focus, rounds.pool, rounds.failed, rounds.observed, rounds.fit)
+        findings = Findings(
+            focus, rounds.pool, rounds.nearest, rounds.failed, rounds.observed, rounds.fit
+        )
         details = {"model": model, "observed": observed, "history": tuple(rounds.history)}
-        with one_thread():
-            posterior = findings.posterior(
-                runner.record(), runner.rng, prior=model.prior, **details
-            )
-        return runner.finish(posterior)
+        return runner.finish(findings.posterior(runner.record(), runner.rng, prior=model.prior, **details))
 
 
 def _from_table(
@@ -91,13 +91,13 @@ def _from_table(
         simulations=table.simulations if used == len(table) else used,
         settings={"interest": None if interest is None else list(focus.layout.names)},
     )
-    with one_thread():
+    with limit_threads():
         features = choose_features(values[:1000], z[:1000, focus.needed], target, shapes, rng)
         pool, target = Pool(z, features(values), np.zeros(used)), features(target[None])[0]
         fit = learn(pool, target, focus, None, THOROUGH, rng) if used >= LEAST_SIMULATIONS else None
-        findings = Findings(focus, pool, z[:0], target, fit)
+        findings = Findings(focus, pool, pool, z[:0], target, fit)
         return findings.posterior(
-            record, rng, prior=table.prior, model=table.model, observed=observed
+            record, rng, prior=table.prior, model=table.model, observed=observed, table=table
         )
 
 
@@ -107,30 +107,32 @@ class Findings:
 
     focus: Focus
     pool: Pool
+    nearest: Pool
     failed: Array
     observed: Array
     fit: Fit | None
 
     def posterior(self, record: Record, rng: np.random.Generator, **details: Any) -> Posterior:
         focus, fit = self.focus, self.fit
-        make = partial(Posterior, layout=focus.layout, **details)
+        make = partial(Posterior, layout=focus.layout, record=record, **details)
         if fit is None or fit.extrapolates:
             rows, weights = plain_abc(self.pool, self.observed, rng)
-            theta = focus.prior.from_normal(self.pool.z[rows][:, focus.needed])[:, focus.columns]
             record = record.with_warnings(TOO_FEW if fit is None else OUTSIDE)
+            theta = focus.parameters(self.pool.z[rows])
             return make(theta, weights, record=record, diagnostics={"learners": {}})
         draws = Draws.of(fit, focus, self.pool.z, self.failed, rng)
+        matches = exact_matches(self.nearest, self.observed)
+        if matches is not None:
+            theta, logs = focus.parameters(self.nearest.z[matches]), self.nearest.log_weights[matches]
+            diagnostics: dict[str, Any] = {"learners": {"exact matches": 1.0}}
+            return make(theta, normalised(logs), diagnostics=diagnostics, fresh=draws)
         count = min(record.simulations, MOST_DRAWS, MOST_NUMBERS_DRAWN // len(focus.needed))
         count = max(count, LEAST_DRAWS)
-        return make(
-            draws(count, rng),
-            np.full(count, 1 / count),
-            record=record,
-            effective_size=1 / (1 / fit.estimate.size + 1 / count),
-            diagnostics={
-                "learners": fit.estimate.learners,
-                "summaries": len(fit.gate.compression.origin),
-                "recalibrated": len(draws.corrections),
-            },
-            fresh=draws,
-        )
+        diagnostics = {
+            "learners": fit.estimate.learners,
+            "summaries": len(fit.gate.compression.origin),
+            "recalibrated": len(draws.corrections),
+        }
+        size = 1 / (1 / fit.estimate.size + 1 / count)
+        theta, weights = draws(count, rng), np.full(count, 1 / count)
+        return make(theta, weights, effective_size=size, diagnostics=diagnostics, fresh=draws)
