@@ -45,7 +45,6 @@ class Posterior(Displayed):
         trace: For MCMC, the row of `theta` that each chain held at evenly spaced steps.
         table: The `Table` that the draws were taken from, if any, for a check.
         fresh: `fresh(n, rng)` makes new rows of `theta`, where the method can.
-        table: The `Table` that the draws came from, if any. `lf.check` uses it.
     """
 
     theta: Array
@@ -65,7 +64,6 @@ class Posterior(Displayed):
     trace: Array | None = None
     fresh: Callable[[int, np.random.Generator], Array] | None = None
     adjusted: bool = False
-    table: Any = None
     table: Any = None
 
     @property

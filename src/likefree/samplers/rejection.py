@@ -163,5 +163,4 @@ def _from_table(
         require_finite(distances[chosen]),
         reached,
         table=table,
-        table=table,
     )
