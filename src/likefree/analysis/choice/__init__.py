@@ -1,1 +1,224 @@
-"""Model choice."""
+"""Model choice: posterior probabilities of models, from their simulations."""
+
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, Unpack, get_args
+
+import numpy as np
+
+from likefree.analysis.checking import tables
+from likefree.analysis.checking.scoring import standing, varying
+from likefree.analysis.choice import classifiers
+from likefree.analysis.choice.classifiers import Labelled
+from likefree.analysis.choice.evidence import Sample, common_norm, log_evidences
+from likefree.analysis.choice.gathering import Gatherer
+from likefree.analysis.choice.result import Choice
+from likefree.analysis.choice.sharing import aligned, common_target, share_summaries
+from likefree.arrays import Array, whole_number
+from likefree.distances.summary import Norm, fit_norm
+from likefree.errors import InputError, Interrupted, SimulationError
+from likefree.model import Model
+from likefree.results.table import Table
+from likefree.running import blas
+from likefree.running.options import Options
+from likefree.running.runner import announce
+from likefree.running.series import Series
+
+__all__ = ["Choice", "choose"]
+
+Method = Literal["auto", "rejection", "regression", "forest"]
+
+SIMULATIONS_PER_MODEL = 30_000
+_LEAST_PER_MODEL = 10
+_ROUGH = 0.03
+_LOCAL_METHODS = {"rejection": classifiers.by_rejection, "regression": classifiers.by_regression}
+
+
+def choose(
+    models: Mapping[str, Any],
+    observed: Any,
+    *,
+    simulations: int | None = None,
+    method: Method = "auto",
+    prior: Mapping[str, float] | None = None,
+    keep: int | None = None,
+    **options: Unpack[Options],
+) -> Choice:
+    """Posterior probabilities of models, given the summaries of the observed data.
+
+    Args:
+        models: By name, each a `Model`, a `Table` or a matrix of simulated summaries.
+        observed: The data, or their summaries if there is no model to compute them.
+        simulations: The hard budget of all models together; by default 30,000 for each.
+        method: "auto" aims its simulations at the data and has nothing to tune. The others are
+            the classic methods, on simulations from the priors.
+        prior: Weights of the models, equal by default, whatever the sizes of their tables.
+        keep: How many of the nearest simulations "rejection" and "regression" use.
+    """
+    candidates = _candidates(models)
+    weights = _prior_weights(prior, list(candidates))
+    if method not in get_args(Method):
+        raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}")
+    if keep is not None and method not in _LOCAL_METHODS:
+        raise InputError('keep goes with method="rejection" or method="regression"')
+    keep = None if keep is None else whole_number(keep, "keep")
+    runnable = {name: c for name, c in candidates.items() if isinstance(c, Model)}
+    budget = SIMULATIONS_PER_MODEL * len(runnable)
+    if simulations is not None:
+        budget = whole_number(simulations, "simulations", _LEAST_PER_MODEL * len(runnable) or 1)
+
+    with Series("choose", options) as series, blas.limit_threads():
+        gatherer = Gatherer(series, observed, budget, len(runnable))
+        if len(runnable) == len(candidates):
+            runnable = share_summaries(
+                runnable, observed, lambda name: gatherer.structure(name, models[name])
+            )
+        matrices = aligned(candidates | runnable)
+        target = common_target(candidates | runnable, observed)
+        given = {name: _table_sample(rows, candidates[name]) for name, rows in matrices.items()}
+        gathered = gatherer.gather(runnable, given, target, adapt=method == "auto")
+        samples = [gathered[name] for name in candidates]
+        if not any(map(len, samples)):
+            raise SimulationError("every simulation of every model failed")
+        evidence, errors, validate = _weigh(
+            samples, target, method, keep, gatherer.norm, series.seed
+        )
+        pvalues = [_pvalue(sample, target) for sample in samples]
+
+    made = [table for table in candidates.values() if isinstance(table, Table)]
+    if not evidence @ weights:
+        raise InputError("the only models that produce data like these have a prior weight of 0")
+    by_name = [
+        dict(zip(candidates, map(float, x), strict=True)) for x in (weights, evidence, pvalues)
+    ]
+    result = Choice(
+        by_name[0],
+        by_name[1],
+        by_name[2],
+        method,
+        gatherer.simulations + sum(table.simulations for table in made),
+        gatherer.failures + sum(table.failures for table in made),
+        validate,
+        series.seed,
+        gatherer.stopped or "budget",
+    )
+    warnings = [*gatherer.warnings, *_doubts(result, errors), *_copied(gathered, target)]
+    result = replace(result, warnings=tuple(dict.fromkeys(warnings)))
+    if gatherer.stopped == "interrupted":
+        raise Interrupted(result)
+    return announce(result)
+
+
+def _candidates(models: Any) -> dict[str, Model | Table]:
+    if not isinstance(models, Mapping) or len(models) < 2:
+        raise InputError("choose needs two or more models by name, as in {'a': first, 'b': second}")
+    for name, model in models.items():
+        if not isinstance(name, str):
+            raise InputError(f"a model's name must be text, not {name!r}")
+        if not isinstance(model, Model | Table | Mapping | list) and not hasattr(
+            model, "__array__"
+        ):
+            raise InputError(
+                f"{name!r} must be a lf.Model, a lf.Table or a matrix of summaries, "
+                f"not a {type(model).__name__}"
+            )
+    return {k: m if isinstance(m, Model | Table) else Table({}, m) for k, m in models.items()}
+
+
+def _prior_weights(prior: Mapping[str, float] | None, names: list[str]) -> Array:
+    if prior is None:
+        return np.full(len(names), 1 / len(names))
+    if not isinstance(prior, Mapping) or set(prior) != set(names):
+        raise InputError(f"prior must map each of {', '.join(names)} to a weight")
+    weights = [prior[name] for name in names]
+    if not (all(isinstance(w, numbers.Real) and 0 <= w < np.inf for w in weights) and any(weights)):
+        raise InputError(f"prior weights must be finite, at least 0 and not all 0, not {weights}")
+    return np.array(weights) / sum(weights)
+
+
+def _table_sample(summaries: Array, table: Any) -> Sample:
+    log_weights = np.full(len(summaries), -np.log(table.simulations))
+    return Sample(summaries, log_weights, len(summaries), summaries)
+
+
+def _weigh(
+    samples: list[Sample],
+    target: Array,
+    method: str,
+    keep: int | None,
+    norm: Norm | None,
+    seed: int,
+) -> tuple[Array, Array, Callable[[], Array]]:
+    """Relative evidences, the errors of their logarithms where known, and the cross-validation."""
+    table, errors = Labelled.of(samples), np.zeros(len(samples))
+    reached = np.array([sample.reaches(target) for sample in samples])
+    if method == "auto":
+        # Weights from the later proposals do not belong to the prior's rows on their own.
+        table = replace(table, weights=1 / table.totals(np.ones(len(table)))[table.labels])
+        validate = partial(classifiers.forest_confusion, table, seed)
+        evidence = np.zeros(len(samples))
+        if contenders := [sample for sample, near in zip(samples, reached, strict=True) if near]:
+            estimates = log_evidences(contenders, norm or common_norm(contenders, target))
+            values = np.array([estimate.value for estimate in estimates])
+            evidence[reached] = np.exp(values - values.max())
+            errors[reached] = [estimate.error for estimate in estimates]
+        else:
+            evidence = _nearest_shares(samples, target)
+    elif method == "forest":
+        evidence, confusion = classifiers.by_forest(table, target, seed)
+        validate = partial(np.copy, confusion)
+    else:
+        if keep is not None and keep > len(table):
+            raise InputError(f"cannot keep {keep:,} of only {len(table):,} simulations")
+        share = 100 if method == "rejection" else 20
+        keep = keep or max(min(max(len(table) // share, 1000), 10_000, len(table) // 10), 1)
+        local = _LOCAL_METHODS[method]
+        evidence = local(table, fit_norm("scaled", table.summaries, target), keep)
+        validate = partial(classifiers.local_confusion, local, table, keep, seed)
+    if (evidence * reached).any():
+        evidence = evidence * reached
+    return evidence / evidence.max(), errors, validate
+
+
+def _nearest_shares(samples: list[Sample], target: Array) -> Array:
+    """When no model reaches the data, a regression would extrapolate; this only ranks them."""
+    table = Labelled.of([replace(sample, prior_rows=len(sample)) for sample in samples])
+    norm = common_norm([sample for sample in samples if len(sample)], target)
+    return classifiers.by_rejection(table, norm, max(len(table) // 100, 1))
+
+
+def _pvalue(sample: Sample, target: Array) -> float:
+    if sample.prior_rows < 2:
+        return float(sample.reaches(target))
+    near = standing([tables.neighbours(sample.summaries, target)]).pvalue
+    return tables.either(
+        near, tables.remoteness_pvalue(sample.summaries[: sample.prior_rows], target)
+    )
+
+
+def _doubts(result: Choice, errors: Array) -> list[str]:
+    if not result.fits:
+        return [result.verdict]
+    probabilities = np.array(list(result.probabilities.values()))
+    error = float((probabilities * (1 - probabilities) * errors).max())
+    rough = (
+        f"The probabilities have a Monte Carlo error of about {error:.2f}; use more simulations."
+    )
+    return [rough] * (error > _ROUGH)
+
+
+def _copied(samples: Mapping[str, Sample], target: Array) -> list[str]:
+    """A model that is built from the data, such as one with their own marginal, cannot lose."""
+    rows = {name: np.vstack([target, s.summaries[:200]]) for name, s in samples.items() if len(s)}
+    continuous = np.any(
+        [np.diff(np.sort(r, axis=0), axis=0).all(axis=0) & varying(r) for r in rows.values()],
+        axis=0,
+    )
+    return [
+        f"{name} always reproduces some of the observed summaries exactly and another model never "
+        "does, so the comparison is not a fair one."
+        for name, own in rows.items()
+        if (continuous & ~varying(own)).any()
+    ]
