@@ -45,8 +45,13 @@ class Description(Displayed):
         shown = self.runs[-_MOST_RUNS_SHOWN:]
         counts = ("simulations", "budget", "failures", "stored")
         rows = [
-            [run["part"] or run["method"], run["model"], *(f"{run[key]:,}" for key in counts)]
-            + [run["state"], run["updated"]]
+            [
+                run["part"] or run["method"],
+                run["model"],
+                *(f"{run[key]:,}" for key in counts),
+                run["state"],
+                run["updated"],
+            ]
             for run in shown
         ]
         notes = [f"... and {len(self.runs) - len(shown):,} earlier runs"] * (shown != self.runs)

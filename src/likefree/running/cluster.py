@@ -59,8 +59,7 @@ class Cluster(Pool):
     def submit(self, task: Task, patience: float, with_job: bool = False) -> Future[Any]:
         parcel = self._parcel if with_job else None
         with _in_touch():
-            future = self._executor.submit(run_held, self._parcel.label, parcel, task, patience)
-        return future  # type: ignore[no-any-return]
+            return self._executor.submit(run_held, self._parcel.label, parcel, task, patience)
 
     def abandon(self, futures: Iterable[Future[Any]]) -> None:
         # Cancelling would also throw away what running tasks are about to return.

@@ -26,7 +26,12 @@ from likefree.running.stopping import ABANDONED
 # Braces around anything but a name are left alone, so code and JSON need no escapes.
 _PLACEHOLDER = re.compile(r"\{(\{[^\W\d]\w*\})\}|\{([^\W\d]\w*)\}")
 _POLL_SECONDS = 0.1
+_SECONDS_TO_BE_ENDED = 2.0
 _ERROR_BYTES_SHOWN = 2000
+
+
+class _Terminated(ProgramError):
+    """The program was sent SIGTERM."""
 
 
 def external(
@@ -100,6 +105,16 @@ class Program:
         # R, Fortran and C's srand all take a positive 32-bit integer.
         values = {"seed": int(rng.integers(1, 2**31)), **parameters}
         arguments = [word for argument in self.command for word in _expanded(argument, values)]
+        try:
+            return self._call(arguments, values)
+        except _Terminated:
+            # A batch queue ends a job by signalling all its processes. If this worker outlives
+            # that, the simulation is tried again; it must not count as a failure of the model.
+            if ABANDONED.get().wait(_SECONDS_TO_BE_ENDED):
+                raise KeyboardInterrupt from None
+        return self._call(arguments, values)
+
+    def _call(self, arguments: list[str], values: dict[str, Any]) -> Any:
         with tempfile.TemporaryDirectory(prefix="likefree-", ignore_cleanup_errors=True) as top:
             folder = Path(top, "work")
             folder.mkdir()
@@ -132,7 +147,9 @@ class Program:
                 _kill_group(process)
         if process.returncode < 0:
             cause = signal.strsignal(-process.returncode)
-            raise self._failure(f"was ended by signal {-process.returncode} ({cause})", complaints)
+            kind = _Terminated if process.returncode == -signal.SIGTERM else ProgramError
+            problem = f"was ended by signal {-process.returncode} ({cause})"
+            raise self._failure(problem, complaints, kind)
         if process.returncode:
             raise self._failure(f"exited with status {process.returncode}", complaints)
         return complaints

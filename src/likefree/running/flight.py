@@ -3,7 +3,7 @@
 import time
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from typing import Any
 
 from likefree.errors import SimulationError
@@ -20,7 +20,8 @@ class Flight:
     def __init__(self, pool: Pool, job: Job, stop: Stop) -> None:
         self._pool, self._job, self._stop = pool, job, stop
         self._out: dict[Future[Any], tuple[Task, float]] = {}
-        self._back: SimpleQueue[Future[Any]] = SimpleQueue()
+        # Not a SimpleQueue, whose timed wait can become endless if a signal arrives during it.
+        self._back: Queue[Future[Any]] = Queue()
 
     def __len__(self) -> int:
         return len(self._out)

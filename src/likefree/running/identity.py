@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import math
+import zlib
 from functools import partial
 from types import CodeType
 from typing import Any
@@ -68,7 +69,7 @@ def differences(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
 def _prior_differences(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
     if list(now) != list(before):
         return [f"the prior's parameters are {', '.join(now)}, and were {', '.join(before)}"]
-    # Only the first is named, because all that follow it may be drawn differently for that.
+    # Only the first is named, because the priors that depend on it change with it.
     for name, new in now.items():
         old = before[name]
         if not _agree(new["figures"], old["figures"]):
@@ -80,12 +81,15 @@ def _prior_differences(now: dict[str, Any], before: dict[str, Any]) -> list[str]
 
 def _prior_figures(prior: Prior) -> tuple[dict[str, list[float]], str]:
     """From the prior's quantiles at fixed normal scores, which no way of sampling changes."""
-    rng = np.random.default_rng(0)
+    layout, z = prior.layout, np.empty((_PRIOR_DRAWS, prior.dimension))
+    for name in layout.names:
+        scores = z[:, prior.coordinates(name)]
+        # NumPy has promised never to change this generator.
+        scores[:] = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(scores.shape)
     try:
-        theta = prior.from_normal(rng.standard_normal((_PRIOR_DRAWS, prior.dimension)))
+        theta = prior.from_normal(z)
     except InputError:  # This prior can only be drawn from.
-        theta = prior.draw(_PRIOR_DRAWS, rng)
-    layout = prior.layout
+        theta = prior.draw(_PRIOR_DRAWS, np.random.default_rng(0))
     figures = {name: _two_figures(theta[:, layout.columns(name)]) for name in layout.names}
     return figures, _digest(prior.allows(theta))
 

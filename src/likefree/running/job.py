@@ -4,6 +4,7 @@ This module and those it imports load neither SciPy nor Numba, so that workers s
 """
 
 import random
+import threading
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -87,7 +88,7 @@ class Job:
         try:
             work.run_batches() if self.batched else work.run_rows()
         except KeyboardInterrupt:
-            interrupted = True
+            interrupted = not ABANDONED.get().is_set()
         work.streams.give_back()
         data_shapes, summary_shapes = work.reduction.shapes()
         return Outcome(
@@ -178,9 +179,11 @@ def _stopped_by(error: Exception, parameters: dict[str, Any]) -> SimulationError
 
 
 def _global_random_state() -> Any:
+    # Dask's own event loop draws from `random` all the time.
+    beside_dask = any(t.name.startswith(("Dask", "IO loop")) for t in threading.enumerate())
     state: Any = np.random.get_state(legacy=False)  # type: ignore[call-overload]
     return (
         repr(state["state"].get("pos")),
         np.asarray(state["state"].get("key")).tobytes(),
-        random.getstate(),
+        None if beside_dask else random.getstate(),
     )

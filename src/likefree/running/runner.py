@@ -15,7 +15,7 @@ import numpy as np
 
 from likefree.arrays import Array, whole_number
 from likefree.data import Shapes, shapes_of, size_of, unflatten
-from likefree.errors import InputError, Interrupted, SimulationError, warn, StoreError
+from likefree.errors import InputError, Interrupted, SimulationError, StoreError, warn
 from likefree.model import Model
 from likefree.running import blas
 from likefree.running.dispatch import Dispatcher, Finished

@@ -155,8 +155,10 @@ class _Processes(Pool):
         """`close` fails them, which loky cannot do to a cancelled future."""
 
     def close(self) -> None:
-        self._executor.shutdown(kill_workers=True)
+        # Idle workers end in their own way, and so flush what a simulator has written.
+        abandoned = self._our_end.closed
         self._our_end.close()
+        self._executor.shutdown(kill_workers=abandoned)
         self._their_end.close()
 
     def _new_executor(self) -> Any:
