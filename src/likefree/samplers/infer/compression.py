@@ -109,17 +109,23 @@ def second_moments(z: Array) -> Array:
 
 
 def associated(values: Array, others: Array) -> Array:
-    """For each column of `values`, its largest correlation with one of `others`, in standard errors."""
+    """Each column's largest correlation with one of `others`, in standard errors."""
     a, b = ((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-300) for x in (values, others))
     return np.abs(a.T @ b).max(axis=1, initial=0.0) / np.sqrt(len(a))
 
 
 def screen(scaled: Array, z: Array) -> Array:
-    """The features that are clearly related to the parameters, alone or given other such."""
-    keep = associated(scaled, np.column_stack([z, second_moments(z)])) > 3.7
-    if 0 < keep.sum() < len(z) / 4:
+    """The features that are related to the parameters, alone or given other such features."""
+
+    def related(values: Array, to: Array) -> Array:
+        targets = np.column_stack([to, second_moments(to)])
+        tests = max(values.shape[1], 1) * targets.shape[1]
+        return associated(values, targets) > np.sqrt(2 * np.log(tests)) + 0.3
+
+    keep = related(scaled, z)
+    if 0 < keep.sum() < min(len(z) / 4, len(keep)):
         rest = residuals(np.column_stack([z, scaled[:, ~keep]]), scaled[:, keep])
-        keep[~keep] = associated(rest[:, z.shape[1] :], rest[:, : z.shape[1]]) > 3.5
+        keep[~keep] = related(rest[:, z.shape[1] :], rest[:, : z.shape[1]])
     return keep
 
 
@@ -137,7 +143,8 @@ class Compression:
         """The summaries, and how unusual each row's features are: 1 is the edge of the bulk."""
         centred = self.scaling(features) - self.centre
         standard = centred @ self.standardise
-        return centred @ self.slopes - self.origin, np.sqrt(np.vecdot(standard, standard))
+        summaries = centred @ self.slopes - self.origin
+        return summaries, np.sqrt(np.vecdot(standard, standard))
 
 
 def compress(features: Array, z: Array, observed: Array) -> tuple[Compression, Array]:
@@ -147,7 +154,7 @@ def compress(features: Array, z: Array, observed: Array) -> tuple[Compression, A
     scaled = scaling(features)
     centre = scaled.mean(axis=0)
     scaled -= centre
-    used = screen(scaled, z) if scaled.shape[1] > max(d + 2, n / 20) else np.ones(len(centre), bool)
+    used = screen(scaled, z)
     axes, variances = whitener(scaled[:, used])
     whiten = np.zeros((len(centre), len(variances)))
     whiten[used] = axes
@@ -162,10 +169,9 @@ def compress(features: Array, z: Array, observed: Array) -> tuple[Compression, A
         strong = np.flatnonzero(more.std(axis=0) > 0.1)[: d + 2]
         slopes = np.column_stack([slopes, more_slopes[:, strong]])
         summaries = np.column_stack([summaries, more[:, strong]])
-    origin = ((scaling(observed[None]) - centre) @ whiten @ slopes)[0]
+    slopes = whiten @ slopes
+    origin = (scaling(observed[None])[0] - centre) @ slopes
     # Directions in which the features hardly vary would make any real data seem unusual.
     damping = np.sqrt(variances / (variances + 0.02))
     damping /= np.quantile(np.linalg.norm(white * damping, axis=1), 0.95) + 1e-300
-    return Compression(
-        scaling, centre, whiten @ slopes, origin, whiten * damping
-    ), summaries - origin
+    return Compression(scaling, centre, slopes, origin, whiten * damping), summaries - origin

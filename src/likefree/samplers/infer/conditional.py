@@ -5,7 +5,7 @@ simulations near the observation, and stacked (Yao, Vehtari, Simpson and Gelman,
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -16,11 +16,17 @@ from likefree.mixture import Mixture
 from likefree.samplers.infer import network
 from likefree.samplers.infer.em import Fitter, blend, log_sum, moments
 from likefree.samplers.infer.experts import Experts
+from likefree.samplers.infer.location import Adjustment, LocationScale
+from likefree.samplers.infer.recalibration import Ranks
 from likefree.weighted import effective_size
 
 HELD = 5  # One simulation in so many is held out.
 WIDEST_MIXTURE = 30
 NETWORKS = 6
+import os
+
+V = int(os.environ.get("V", 0))
+CAUTION = float(os.environ.get("CAU", 0.7))
 
 
 class Learner(Protocol):
@@ -43,14 +49,6 @@ class Sample:
     def __len__(self) -> int:
         return len(self.z)
 
-    @property
-    def joint(self) -> Array:
-        return np.column_stack([self.summaries, self.z])
-
-    def fitter(self) -> Fitter:
-        floor = np.repeat([1e-8, 0.0], [self.summaries.shape[1], self.z.shape[1]])
-        return Fitter(self.joint, self.weights, floor)
-
 
 @dataclass(frozen=True)
 class Effort:
@@ -63,39 +61,53 @@ class Effort:
 
 
 QUICK = Effort(rows=2500, components=8, steps=10, final=False)
-THOROUGH = Effort(rows=40_000, components=32, steps=40, final=True)
+THOROUGH = Effort(rows=40_000, components=32, steps=30, final=True)
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The density at the observation, with the effective number of simulations behind it.
-
-    `ranks` tell where held-out parameters, of the given `weights`, fell in their own densities.
-    """
+    """The density at the observation, with the effective number of simulations behind it."""
 
     mixture: Mixture
     size: float
     learners: dict[str, float]
-    ranks: Array
-    weights: Array
+    ranks: Ranks | None
+
+
+class Family:
+    """Learners with any number of components, for one sample.
+
+    With `adjusting`, the components describe the residuals of a location–scale regression.
+    Otherwise they describe (s, z) together, and each is a local regression of its own.
+    """
+
+    def __init__(self, sample: Sample, adjusting: bool) -> None:
+        self.width = sample.summaries.shape[1]
+        if adjusting:
+            self.frame: LocationScale | None = LocationScale.fit(
+                sample.z, sample.summaries, sample.weights
+            )
+            self.points, floor = self.frame.residuals(sample.z, sample.summaries), np.array(1e-12)
+        else:
+            self.frame, self.points = None, np.column_stack([sample.summaries, sample.z])
+            floor = np.repeat([1e-8, 0.0], [self.width, sample.z.shape[1]])
+        self.fitter = Fitter(self.points, sample.weights, floor)
+
+    def learner(self, mixture: Mixture) -> Learner:
+        if self.frame is None:
+            return Experts.from_joint(mixture, self.width, self.fitter.size)
+        return Adjustment.of(self.frame, mixture, self.fitter.size)
 
 
 @dataclass(frozen=True)
 class Candidate:
     """A learner fitted to the nearest `reach` simulations, with its held-out log densities."""
 
+    name: str
     learner: Learner
     reach: int
     scores: Array
-    joint: Mixture | None = None
-
-    @property
-    def components(self) -> int:
-        return 0 if self.joint is None else len(self.joint.shares)
-
-    @property
-    def name(self) -> str:
-        return {0: "network", 1: "linear"}.get(self.components, "mixture")
+    origin: tuple[Family, Mixture] | None = None
 
 
 def stack(scores: Array, weights: Array) -> tuple[Array, Array]:
@@ -117,85 +129,133 @@ class Contest:
         self.columns = self.width + sample.z.shape[1]
         self.held = np.arange(n) % HELD == HELD - 1
         judged = max(n // 3, min(n, 1500)) if self.width else n
-        test = sample[:judged][self.held[:judged]]
         # Nearer simulations say more about the fit at the observation.
-        self.test = Sample(test.z, test.summaries, test.weights * np.linspace(1, 0.1, len(test)))
+        taper = np.linspace(1, 0.1 if self.width else 1, judged)
+        self.near = replace(sample[:judged], weights=sample.weights[:judged] * taper)
+        self.test = self.near[self.held[:judged]]
         self.candidates: list[Candidate] = []
+        self.scores = np.empty(0)
+        self._whole: dict[tuple[str, int], Family] = {}
 
     def stacked(self, candidates: list[Candidate]) -> tuple[Array, Array]:
         return stack(np.array([c.scores for c in candidates]), self.test.weights)
 
     def gain(self, better: Array, worse: Array) -> float:
-        """The mean difference of two sets of log scores, less half of its standard error."""
+        """The mean difference of two sets of log scores, less what chance would often give."""
         mean, variance = moments((better - worse)[:, None], self.test.weights)
-        return float(mean[0] - 0.5 * np.sqrt(variance[0, 0] / effective_size(self.test.weights)))
+        return float(
+            mean[0] - CAUTION * np.sqrt(variance[0, 0] / effective_size(self.test.weights))
+        )
 
-    def add_mixtures(self, reach: int, components: int, patience: int) -> None:
-        """Double the components until that fails to help `patience` times running."""
-        fitter = self.sample[:reach][~self.held[:reach]].fitter()
-        most = min(self.effort.components, fitter.size / (4 * self.columns))
-        most = max(1, int(most)) if self.columns <= WIDEST_MIXTURE else 1
-        ladder: list[Candidate] = []
-        components, misses, scores = min(components, most), 0, None
-        while components <= most and misses < patience:
-            joint = fitter.fit(components, self.effort.steps, self.rng)
-            ladder.append(
-                self._judge(Experts.from_joint(joint, self.width, fitter.size), reach, joint)
-            )
-            before, scores = scores, self.stacked(ladder)[1]
-            misses = 0 if before is None or self.gain(scores, before) > 0.003 else misses + 1
+    def admit(self, candidate: Candidate) -> float:
+        """Keep a candidate only if it improves the stack, and return by how much it does."""
+        scores = self.stacked([*self.candidates, candidate])[1]
+        gain = self.gain(scores, self.scores) if self.candidates else np.inf
+        if gain > 0:
+            self.candidates.append(candidate)
+            self.scores = scores
+        return gain
+
+    def add_mixtures(self, name: str, reach: int, components: int) -> int:
+        """Double the components while that helps or soon might. Returns the best number."""
+        family = Family(self.sample[:reach][~self.held[:reach]], name == "adjustment")
+        fitter, columns = family.fitter, family.points.shape[1]
+        most = min(self.effort.components, fitter.size / (4 * (columns + 2)))
+        most = max(1, int(most)) if columns <= WIDEST_MIXTURE else 1
+        components, best, record, misses = min(components, most), 1, -np.inf, 0
+        while components <= most and misses < 2:
+            mixture = fitter.fit(components, self.effort.steps, self.rng)
+            candidate = self._judge(name, family.learner(mixture), reach, (family, mixture))
+            helps = self.admit(candidate) > min(0.02, 20 / fitter.size)
+            score = self._mean(candidate.scores)
+            catching_up = score + 2 * (score - record) > self._mean(self.scores) + 0.02
+            # A second chance is cheap only while the components are few.
+            misses += 1 if components <= 4 or record == -np.inf else 2
+            misses *= not (helps or (catching_up and record > -np.inf))
+            if V:
+                print(
+                    "   ",
+                    name,
+                    reach,
+                    components,
+                    round(fitter.size),
+                    "%.4f %.4f" % (score, self._mean(self.scores)),
+                )
+            if score > record:
+                best, record = components, score
             components *= 2
-        self.candidates += ladder
+        return best
 
     def add_networks(self, stopped: Callable[[], object]) -> None:
         """Train networks while they help, if the posterior is far from a linear regression."""
-        sample, scores = self.sample, self.stacked(self.candidates)[1]
+        sample = self.sample
         # In few dimensions a mixture does as well, and in many neither has the data.
         suited = self.width and 6 <= self.columns <= WIDEST_MIXTURE and len(sample) >= 1500
-        if not suited or self.gain(scores, self.candidates[0].scores) < 0.4:
+        if not suited or self._uneven() < float(os.environ.get("BEND", 0.2)):
             return
-        steps = int(np.clip(len(sample) // 2, 1000, 10_000))
+        steps = int(np.clip(len(sample), 1500, 10_000))
+        misses = 0
         for _ in range(NETWORKS):
             trained = network.train(
                 sample.z, sample.summaries, sample.weights, self.held, steps, self.rng, stopped
             )
-            self.candidates.append(self._judge(trained, len(sample)))
-            before, scores = scores, self.stacked(self.candidates)[1]
-            if self.gain(scores, before) < 0.005 or stopped():
+            misses += self.admit(self._judge("network", trained, len(sample))) < 0.002
+            if V:
+                print(
+                    "net",
+                    self._mean(trained.log_density(self.test.z, self.test.summaries)),
+                    self._mean(self.scores),
+                )
+            if misses >= 1 + (self.candidates[-1].name == "network") or stopped():
                 return
-
-    def leader(self) -> Candidate:
-        return self.candidates[int(np.argmax(self.stacked(self.candidates)[0]))]
 
     def result(self) -> Estimate:
         shares = self.stacked(self.candidates)[0]
         chosen = [c for c, share in zip(self.candidates, shares, strict=True) if share > 0.02]
         shares = shares[shares > 0.02] / shares[shares > 0.02].sum()
-        fitters = {reach: self.sample[:reach].fitter() for reach in {c.reach for c in chosen}}
-        ranks, parts, size, learners = np.zeros(self.test.z.shape), [], 0.0, {}
+        parts, size, learners = [], 0.0, {}
         for candidate, share in zip(chosen, shares.tolist(), strict=True):
-            gates, means, sds = candidate.learner.margins(self.test.summaries)
-            ranks += share * np.einsum("kn,kdn->nd", gates, ndtr((self.test.z.T - means) / sds))
-            parts.append(self._refit(candidate, fitters[candidate.reach]).at(np.zeros(self.width)))
-            size += share * fitters[candidate.reach].size
+            parts.append(self._refit(candidate).at(np.zeros(self.width)))
+            size += share * effective_size(self.sample.weights[: candidate.reach])
             learners[candidate.name] = learners.get(candidate.name, 0.0) + share
-        return Estimate(blend(parts, shares), size, learners, ranks, self.test.weights)
+        ranks = None
+        if self.effort.final:
+            values = np.tensordot(shares, [self._ranks(c.learner) for c in chosen], 1)
+            ranks = Ranks(values, self.near.weights, self.held[: len(self.near)])
+        return Estimate(blend(parts, shares), size, learners, ranks)
 
-    def _judge(self, learner: Learner, reach: int, joint: Mixture | None = None) -> Candidate:
-        return Candidate(
-            learner, reach, learner.log_density(self.test.z, self.test.summaries), joint
-        )
+    def _ranks(self, learner: Learner) -> Array:
+        gates, means, sds = learner.margins(self.near.summaries)
+        return np.einsum("kn,kdn->nd", gates, ndtr((self.near.z.T - means) / sds))
 
-    def _refit(self, candidate: Candidate, fitter: Fitter) -> Learner:
+    def _uneven(self) -> float:
+        """What the stack gains over posteriors of one shape."""
+        simple = [c for c in self.candidates if c.name == "adjustment"] or self.candidates[:1]
+        return self.gain(self.scores, self.stacked(simple)[1])
+
+    def _mean(self, scores: Array) -> float:
+        return float(np.average(scores, weights=self.test.weights))
+
+    def _judge(
+        self, name: str, learner: Learner, reach: int, origin: tuple[Family, Mixture] | None = None
+    ) -> Candidate:
+        scores = learner.log_density(self.test.z, self.test.summaries)
+        return Candidate(name, learner, reach, scores, origin)
+
+    def _refit(self, candidate: Candidate) -> Learner:
         """Once they have judged, the held-out simulations improve the fit too."""
-        if candidate.joint is None or not self.effort.final:
+        if candidate.origin is None or not self.effort.final:
             return candidate.learner
-        if candidate.components == 1:
-            joint = fitter.fit(1, 0, self.rng)
-        else:
-            terms = candidate.joint.log_terms(self.sample[: candidate.reach].joint)
-            joint = fitter.improve(np.exp(np.maximum(terms - log_sum(terms), -50.0)), 3)
-        return Experts.from_joint(joint, self.width, fitter.size)
+        (before, mixture), sample = candidate.origin, self.sample[: candidate.reach]
+        key = candidate.name, candidate.reach
+        if key not in self._whole:
+            self._whole[key] = Family(sample, before.frame is not None)
+        family = self._whole[key]
+        if len(mixture.shares) == 1:
+            return family.learner(family.fitter.fit(1, 0, self.rng))
+        terms = mixture.log_terms(family.points)
+        responsibilities = np.exp(np.maximum(terms - log_sum(terms), -50.0))
+        return family.learner(family.fitter.improve(responsibilities, 5))
 
 
 def estimate(
@@ -203,10 +263,22 @@ def estimate(
 ) -> Estimate:
     """The stacked estimate; one from fewer candidates if `stopped()` turns true."""
     contest = Contest(sample, effort, rng)
-    contest.add_mixtures(len(sample), 1, patience=2)
+    # The regression's quadratic terms need many simulations each.
+    bends = contest.width and len(sample) >= 5 * (contest.width + 2) ** 2
+    names = (
+        ["adjustment", "experts"] if bends and contest.columns <= WIDEST_MIXTURE else ["experts"]
+    )
+    components, start = {}, 1
+    for name in names:
+        components[name] = contest.add_mixtures(name, len(sample), start)
+        # Local regressions need at least as many components as one shared shape does.
+        start = max(2, min(components[name], effort.components // 2))
     for reach in (len(sample) // 3, len(sample) // 9)[: 1 + effort.final]:
         if contest.width and reach >= max(250, 40 * contest.columns) and not stopped():
-            contest.add_mixtures(reach, max(1, contest.leader().components // 2), patience=1)
+            name = contest.candidates[int(np.argmax(contest.stacked(contest.candidates)[0]))].name
+            contest.add_mixtures(name, reach, max(1, components[name] // 2))
+            if contest.candidates[-1].reach != reach:
+                break
     if effort.final and not stopped():
         contest.add_networks(stopped)
     return contest.result()

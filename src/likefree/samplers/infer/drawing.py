@@ -10,7 +10,7 @@ from likefree.prior.joint import Prior
 from likefree.samplers.infer.failures import FailureRegion, failure_region
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import Fit
-from likefree.samplers.infer.recalibration import corrections
+from likefree.samplers.infer.recalibration import Tilt, tilt
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Draws:
     focus: Focus
     learned: Array
     mixture: Mixture
-    corrections: dict[int, tuple[Array, Array]]
+    tilt: Tilt
     failing: FailureRegion | None
 
     @classmethod
@@ -31,8 +31,10 @@ class Draws:
         estimate, learned = fit.estimate, fit.learned
         trial = estimate.mixture.draw(2000, rng)
         failing = failure_region(worked[:, learned], failed[:, learned], trial)
-        tables = corrections(estimate.mixture, estimate.ranks, estimate.weights)
-        return cls(focus, learned, estimate.mixture, tables, failing)
+        correction = (
+            tilt(estimate.mixture, estimate.ranks, trial) if estimate.ranks else Tilt({}, 1)
+        )
+        return cls(focus, learned, estimate.mixture, correction, failing)
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         prior = self.focus.prior
@@ -46,8 +48,7 @@ class Draws:
         points = np.empty((0, len(self.learned)))
         while len(points) < count:
             more = self.mixture.draw(count, rng)
-            for j, (values, corrected) in self.corrections.items():
-                more[:, j] = np.interp(more[:, j], values, corrected)
+            more = more[self.tilt.bound * rng.random(count) < self.tilt(more)]
             points = np.vstack([points, more[~self.failing.holds(more)] if self.failing else more])
         needed = self.focus.needed
         z = rng.standard_normal((count, len(needed)))

@@ -1,7 +1,7 @@
 """Candidate features of a data set, from which summaries are learned."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -170,6 +170,7 @@ class Features:
 
     readings: tuple[Reading, ...]
     edges: tuple[int, ...]
+    kept: Array | None = None
 
     def __call__(self, rows: Array) -> Array:
         step = 1 + NUMBERS_IN_CACHE // rows.shape[1]
@@ -181,7 +182,7 @@ class Features:
                 )
                 for start in range(0, len(rows), step)
             ]
-        features = np.concatenate(blocks)
+        features = np.concatenate(blocks)[:, slice(None) if self.kept is None else self.kept]
         return features if np.isfinite(features).all() else np.nan_to_num(features)
 
 
@@ -220,4 +221,8 @@ def choose_features(
         choose_reading(rows[:, a:b], z, observed[a:b], shape, rng)
         for shape, (a, b) in zip(shapes or [None], pairwise(edges), strict=True)
     )
-    return Features(tuple(readings), tuple(edges))
+    features = Features(tuple(readings), tuple(edges))
+    # Rounding can tie real values that simulations never tie. Such a spread of 0 is no evidence.
+    tied = features(observed[None])[0] == np.log(TINY)
+    tied &= tied.any() and (features(rows) > np.log(TINY)).all(axis=0)
+    return replace(features, kept=np.flatnonzero(~tied)) if tied.any() else features

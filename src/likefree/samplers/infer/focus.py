@@ -19,6 +19,7 @@ from likefree.samplers.infer.compression import Scaling, whitener
 
 # Up to this many coordinates are learned without asking whether the data inform them.
 FEW = 12
+CENTRING = 6
 
 
 def evidence(features: Array, z: Array, observed: Array) -> Array:
@@ -78,6 +79,24 @@ class Focus:
         independent = isinstance(part, Prior) and part.where is None
         always = needed[: 0 if independent and len(needed) > FEW else None]
         return cls(part, layout, part.layout.subset(names)[1], needed, always)
+
+    def parameters(self, z: Array) -> Array:
+        return self.prior.from_normal(z[:, self.needed])[:, self.columns]
+
+    def centre_discrete(self, z: Array, rng: np.random.Generator) -> Array:
+        """Move discrete coordinates towards the middle of their value's interval.
+
+        A smooth density fitted to whole intervals would leak into the values on either side.
+        """
+        prior = self.prior
+        names = [parameter.name for parameter in prior.layout.parameters if parameter.discrete]
+        if not names:
+            return z
+        theta, z = prior.from_normal(z[:, self.needed]), z.copy()
+        middles = sum(prior.to_normal(theta, rng) for _ in range(CENTRING)) / CENTRING
+        for columns in map(prior.coordinates, names):
+            z[:, self.needed[columns]] = middles[:, columns]
+        return z
 
     def widen(self, learned: Array, features: Array, z: Array, observed: Array) -> Array:
         """`learned` and the coordinates that the features inform. A few nuisance ones are among

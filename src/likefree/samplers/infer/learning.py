@@ -16,10 +16,13 @@ from likefree.samplers.infer.neighbourhood import (
     lies_outside,
     near_rows,
     nearest_first,
+    on_same_edges,
+    thin,
 )
 from likefree.samplers.infer.pool import Pool
 
 LEAST_SIMULATIONS = 40
+THINNED_ABOVE = 1000
 STRANGE = 3.0
 # Keeps the regression on features to a few GFLOP and a few tens of megabytes.
 MOST_NUMBERS = 2**21
@@ -77,8 +80,10 @@ def learn(
 ) -> Fit:
     """Learn summaries and then p(z | summaries), from the simulations that `last` finds near."""
     rows = choose_rows(pool, observed, focus, last, effort, rng)
+    rows = rows[on_same_edges(pool.features[rows], observed)]
     features, z = pool.features[rows], pool.z[rows]
     learned = focus.widen(focus.always if last is None else last.learned, features, z, observed)
+    z = focus.centre_discrete(z, rng) if effort.final else z
     compression, summaries = compress(features, z[:, learned], observed)
     outside = lies_outside(summaries)
     order = nearest_first(np.vecdot(summaries, summaries), rng)
@@ -88,6 +93,9 @@ def learn(
     elif summaries.shape[1]:
         order = order[: int(0.95 * len(order))]
     weights = balance(pool.log_weights[rows[order]], summaries[order])
+    if len(order) > THINNED_ABOVE:
+        kept, weights = thin(weights, rng)
+        order = order[kept]
     sample = Sample(z[order][:, learned], summaries[order], weights)
     result = estimate(sample, effort, rng, stopped)
     return Fit(result, learned, Gate(compression, observed), len(sample), outside)

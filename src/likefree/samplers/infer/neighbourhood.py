@@ -12,7 +12,7 @@ from likefree.samplers.infer.compression import Compression, Scaling, residuals
 from likefree.samplers.infer.pool import Pool
 from likefree.weighted import effective_size, normalised
 
-EXACT_MATCHES = 1000
+EXACT_MATCHES = 2000
 PLAIN_SIZE = 100
 
 
@@ -49,12 +49,22 @@ def near_rows(pool: Pool, gate: Gate, share: float, most: int, rng: np.random.Ge
     return nearest_first(distances, rng)[: min(most, max(within.sum(), 100))]
 
 
+def on_same_edges(features: Array, observed: Array) -> Array:
+    """Which rows share the observation's values at the ends of their ranges, such as counts of 0.
+
+    A regression could only extrapolate to those. All rows pass if too few would.
+    """
+    edges = (observed == features.min(axis=0)) | (observed == features.max(axis=0))
+    same = (features[:, edges] == observed[edges]).all(axis=1)
+    return same | (same.sum() < max(100, len(same) / 20))
+
+
 def exact_matches(pool: Pool, observed: Array) -> Array | None:
     """The rows that equal the observation, if they are so many that no adjustment could help."""
     rows = np.flatnonzero(pool.features[:, 0] == observed[0])
     rows = rows[(pool.features[rows] == observed).all(axis=1)]
-    enough = len(rows) and effective_size(normalised(pool.log_weights[rows])) >= EXACT_MATCHES
-    return rows if enough else None
+    size = effective_size(normalised(pool.log_weights[rows])) if len(rows) else 0
+    return rows if size >= EXACT_MATCHES else None
 
 
 def balance(log_weights: Array, summaries: Array) -> Array:
@@ -80,6 +90,14 @@ def balance(log_weights: Array, summaries: Array) -> Array:
     return max(map(evened, (log_weights, (log_weights + level) / 2, level)), key=effective_size)
 
 
+def thin(weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Rows and weights after resampling the light rows, which cost as much as they add little."""
+    floor = 0.3 * (weights @ weights) / weights.sum()
+    totals = np.floor(np.cumsum(np.minimum(weights / floor, 1)) + rng.random())
+    rows = np.flatnonzero(np.diff(totals, prepend=0))
+    return rows, np.maximum(weights[rows], floor)
+
+
 def lies_outside(summaries: Array) -> bool:
     """Whether the observation, at the origin, is much lonelier than almost any simulation."""
     others = summaries[:: 1 + len(summaries) // 1500]
@@ -89,11 +107,18 @@ def lies_outside(summaries: Array) -> bool:
     return bool(loneliness[0] > max(1.5 * np.quantile(loneliness[1:], 0.99), 0.5))
 
 
+def plain_order(pool: Pool, observed: Array, rng: np.random.Generator) -> Array:
+    """The rows by the distance of their scaled features, with nothing learned."""
+    scaling = Scaling.fit(pool.features, observed)
+    scaled = scaling(pool.features)
+    # A feature that no simulation comes near would otherwise drown all the others.
+    gaps = scaled - np.clip(scaling(observed[None]), *np.quantile(scaled, [0.005, 0.995], axis=0))
+    return nearest_first(np.vecdot(gaps, gaps), rng)
+
+
 def plain_abc(pool: Pool, observed: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """The fewest nearest rows whose importance weights are worth enough draws, and the weights."""
-    scaling = Scaling.fit(pool.features, observed)
-    gaps = scaling(pool.features) - scaling(observed[None])
-    order = nearest_first(np.vecdot(gaps, gaps), rng)
+    order = plain_order(pool, observed, rng)
     logs = pool.log_weights[order]
     sizes = np.exp(2 * np.logaddexp.accumulate(logs) - np.logaddexp.accumulate(2 * logs))
     wanted = min(PLAIN_SIZE, max(sizes.max() / 4, min(sizes.max(), 10)))

@@ -29,7 +29,7 @@ def temper(mixture: Mixture, power: float) -> Mixture:
 def flatten(posterior: Mixture) -> Mixture:
     d = posterior.means.shape[1]
     # The weights' efficiency is about exp(−βd), so many dimensions allow only a small β.
-    power = min(0.4, 2 / d)
+    power = min(0.3, 1.5 / d)
     keep = np.argsort(-posterior.shares)[:MOST_COMPONENTS]
     keep = keep[posterior.shares[keep] > 2e-3]
     main = Mixture(posterior.shares[keep], posterior.means[keep], posterior.covariances[keep])

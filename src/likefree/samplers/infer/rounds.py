@@ -1,11 +1,9 @@
 """Spend the budget in rounds, each drawn from what the earlier ones taught."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from likefree.arrays import Array
 from likefree.running.runner import Runner
@@ -13,21 +11,15 @@ from likefree.samplers.infer.conditional import QUICK, THOROUGH
 from likefree.samplers.infer.features import Features, choose_features
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import LEAST_SIMULATIONS, Fit, learn
+from likefree.samplers.infer.neighbourhood import plain_order
 from likefree.samplers.infer.pool import Pool
 from likefree.samplers.infer.proposing import flatten, has_settled
-from likefree.samplers.proposals import Proposal
+from likefree.samplers.proposals import Proposal, fit_proposal
+from likefree.weighted import normalised
 
 # Past this many simulations, the rest of the budget is one round and only its nearest are kept.
 MOST_TO_ADAPT = 40_000
 MOST_FAILURES_KEPT = 50_000
-
-
-_thread_pools = cache(ThreadpoolController)
-
-
-def one_thread() -> Any:
-    """Small matrix products are slower on many threads, and their rounding depends on how many."""
-    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def first_round(budget: int) -> int:
@@ -50,31 +42,43 @@ class Rounds:
         self.features: Features | None = None
         self.observed = runner.target
         self.history: list[dict[str, Any]] = []
-        self._drawn = 0
+        self._proposal, self._size = Proposal.prior(dimension), first_round(runner.budget)
+        self._drawn, self._lost = 0, False
 
     def run(self) -> None:
         runner = self.runner
-        size, proposal = first_round(runner.budget), Proposal.prior(runner.model.prior.dimension)
         while runner.remaining:
-            last = runner.remaining < 1.5 * size or (self.fit and len(self.pool) > MOST_TO_ADAPT)
-            self._simulate(runner.remaining if last else size, proposal)
+            adapted = self.fit is not None and len(self.pool) > MOST_TO_ADAPT
+            last = adapted or runner.remaining < 1.5 * self._size
+            self._simulate(runner.remaining if last else self._size, self._proposal)
             self.history.append({"simulations": runner.simulations})
             if len(self.pool) < LEAST_SIMULATIONS:
-                size *= 2
+                self._size *= 2
                 continue
-            with one_thread():
-                fit = self._learn()
-                if runner.remaining:
-                    mixture = flatten(fit.estimate.mixture)
-                    same = proposal.mixture and np.array_equal(proposal.fitted, fit.learned)
-                    if (
-                        proposal.mixture
-                        and same
-                        and has_settled(mixture, proposal.mixture, runner.rng)
-                    ):
-                        size *= 2
-                    proposal = Proposal(proposal.dimension, fit.learned, mixture)
+            fit = self._learn()
+            if runner.remaining:
+                self._aim(fit)
         runner.require_success()
+
+    def _aim(self, fit: Fit) -> None:
+        """Set the next round's proposal and size."""
+        runner, before = self.runner, self._proposal
+        mixture = flatten(fit.estimate.mixture)
+        self._proposal = Proposal(before.dimension, fit.learned, mixture)
+        comparable = np.array_equal(before.fitted, fit.learned) and before.mixture
+        settled = comparable and has_settled(mixture, comparable, runner.rng)
+        self._lost = fit.extrapolates and bool(
+            self._lost or settled or runner.remaining < runner.simulations
+        )
+        if self._lost:
+            # The result will be plain ABC, so simulate where that needs it.
+            rows = plain_order(self.pool, self.observed, runner.rng)[
+                : max(len(self.pool) // 20, 40)
+            ]
+            weights = normalised(self.pool.log_weights[rows])
+            self._proposal = fit_proposal(self.pool.z[rows], weights, runner.rng)
+        elif settled:
+            self._size *= 2
 
     def _learn(self) -> Fit:
         runner = self.runner

@@ -23,8 +23,8 @@ from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import LEAST_SIMULATIONS, Fit, learn
 from likefree.samplers.infer.neighbourhood import exact_matches, plain_abc
 from likefree.samplers.infer.pool import Pool
-from likefree.weighted import normalised
 from likefree.samplers.infer.rounds import Rounds
+from likefree.weighted import normalised
 
 DEFAULT_SIMULATIONS = 20_000
 LEAST_DRAWS = 20_000
@@ -68,7 +68,9 @@ def infer(
             focus, rounds.pool, rounds.nearest, rounds.failed, rounds.observed, rounds.fit
         )
         details = {"model": model, "observed": observed, "history": tuple(rounds.history)}
-        return runner.finish(findings.posterior(runner.record(), runner.rng, prior=model.prior, **details))
+        return runner.finish(
+            findings.posterior(runner.record(), runner.rng, prior=model.prior, **details)
+        )
 
 
 def _from_table(
@@ -123,7 +125,10 @@ class Findings:
         draws = Draws.of(fit, focus, self.pool.z, self.failed, rng)
         matches = exact_matches(self.nearest, self.observed)
         if matches is not None:
-            theta, logs = focus.parameters(self.nearest.z[matches]), self.nearest.log_weights[matches]
+            theta, logs = (
+                focus.parameters(self.nearest.z[matches]),
+                self.nearest.log_weights[matches],
+            )
             diagnostics: dict[str, Any] = {"learners": {"exact matches": 1.0}}
             return make(theta, normalised(logs), diagnostics=diagnostics, fresh=draws)
         count = min(record.simulations, MOST_DRAWS, MOST_NUMBERS_DRAWN // len(focus.needed))
@@ -131,7 +136,7 @@ class Findings:
         diagnostics = {
             "learners": fit.estimate.learners,
             "summaries": len(fit.gate.compression.origin),
-            "recalibrated": len(draws.corrections),
+            "recalibrated": len(draws.tilt.tables),
         }
         size = 1 / (1 / fit.estimate.size + 1 / count)
         theta, weights = draws(count, rng), np.full(count, 1 / count)
