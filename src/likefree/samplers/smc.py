@@ -5,7 +5,10 @@ of old and new survive (Lenormand, Jabot and Deffuant, 2013), with all that tie.
 follow the simulations, and a survivor must lie within every earlier tolerance too (Prangle, 2017).
 
 A survivor's weight is prior / Σₜ nₜ qₜ, over all proposals qₜ and their numbers of draws nₜ
-(Owen and Zhou, 2000), so an early draw from the prior does not outweigh all the others.
+(Owen and Zhou, 2000), so an early draw from the prior does not outweigh all the others. A proposal
+is high at the very particles that it was fitted to, and would deflate their weights, most in the
+tails. So generations alternate between two folds: each has its own sum, and proposals fitted to the
+other. The first generation, from the prior, is shared out between them.
 """
 
 from collections.abc import Iterator
@@ -22,8 +25,9 @@ from likefree.results.posterior import Posterior
 from likefree.running.options import DEFAULT_SIMULATIONS, Options
 from likefree.samplers.comparing import Comparison, Particles, unreached
 from likefree.samplers.proposals import Proposal, fit_proposal
-from likefree.weighted import effective_size, normalised
+from likefree.weighted import Weighted, effective_size, normalised
 
+_LEAST_PARTICLES_TO_FIT = 50
 _MOST_ROWS_TO_REGRESS = 2000
 
 
@@ -58,7 +62,8 @@ def smc(
 @dataclass(frozen=True)
 class Population(Particles):
     z: Array
-    log_proposed: Array  # log(Σₜ nₜ qₜ / prior)
+    log_proposed: Array  # log(Σₜ nₜ qₜ / prior), over the proposals of its fold
+    fold: Array
 
 
 class Evolution:
@@ -69,8 +74,9 @@ class Evolution:
     def __init__(self, run: Comparison, size: int, goal: float | None) -> None:
         self._run, self._size, self._goal = run, size, goal
         self._prior = run.runner.model.prior
-        self._proposals: list[tuple[float, Proposal]] = []
+        self._proposals: tuple[list[tuple[float, Proposal]], ...] = ([], [])
         self._regions: list[tuple[Metric, float]] = []
+        self._spreads: list[Array] = []
         self.history: list[dict[str, Any]] = []
         row_bytes = 8 * (2 * self._prior.layout.width + len(run.runner.target) + 3)
         require_memory(8 * size * row_bytes, f"a population of {size:,} particles")
@@ -85,7 +91,9 @@ class Evolution:
 
     @property
     def weights(self) -> Array:
-        return normalised(-self.population.log_proposed)
+        """Each fold alone is a weighted sample of the posterior, and counts by its size."""
+        fold = self.population.fold
+        return normalised(np.log(np.bincount(fold)[fold]) - self.population.log_proposed)
 
     @property
     def reached_goal(self) -> bool:
@@ -95,10 +103,14 @@ class Evolution:
             self.tolerance == 0 if self._goal is None else self.tolerance <= self._goal
         )
 
-    def proposal(self) -> Proposal:
+    def proposal(self, fold: int | None = None) -> Proposal:
+        """Fitted to the particles outside `fold`, if they are enough."""
         if not self._regions:
             return Proposal.prior(self._prior.dimension)
-        return fit_proposal(self.population.z, self.weights, self._run.runner.rng)
+        rows = self.population.fold != fold
+        rows |= rows.sum() < _LEAST_PARTICLES_TO_FIT
+        weights = self.weights[rows]
+        return fit_proposal(self.population.z[rows], weights / weights.sum(), self._run.runner.rng)
 
     def generations(self) -> Iterator[None]:
         """Yields after each generation, until the goal or the budget is reached."""
@@ -126,26 +138,44 @@ class Evolution:
             stop_reason = "tolerance"
         elif self._goal is not None and self.tolerance > self._goal:
             warnings.append(unreached(self._goal, self.tolerance))
+        elif stop_reason == "budget" and self._still_narrowing:
+            warnings.append(
+                "The population was still narrowing when the run ended, so this posterior may be "
+                "far too wide; use more simulations, fewer particles, or lf.infer."
+            )
         details = {"tolerance": self.tolerance, "history": tuple(self.history)}
         return self._run.posterior(self.population, self.weights, stop_reason, *warnings, **details)
 
+    @property
+    def _still_narrowing(self) -> bool:
+        """Whether the last three generations cut some spread by a third, and by more than noise would."""
+        if len(self._spreads) < 2:
+            return False
+        noise = 5 / np.sqrt(self.history[-1]["ess"])
+        return bool((self._spreads[-4:][0] > (1 + max(0.5, noise)) * self._spreads[-1]).any())
+
     def _advance(self, count: int) -> None:
-        runner, proposal = self._run.runner, self.proposal()
+        fold = len(self.history) % 2
+        runner, proposal = self._run.runner, self.proposal(fold)
         places, theta, z = self._prior.propose(count, lambda n: proposal.draw(n, runner.rng))
         values = runner.run(theta)
         if not len(values):
             return
         # Draws that the constraint refused count as drawn, or the weights would be off.
         log_drawn = float(np.log(places[len(values) - 1] + 1))
-        self._proposals.append((log_drawn, proposal))
         rows = np.flatnonzero(~np.isnan(values[:, 0]))
         unknown = np.full(len(rows), np.nan)
-        new = Population(theta[rows], values[rows], unknown, z[rows], unknown)
+        new = Population(theta[rows], values[rows], unknown, z[rows], unknown, rows % 2)
         if self._regions:
-            old = self.population
-            log_proposed = np.logaddexp(old.log_proposed, log_drawn + proposal.log_ratio(old.z))
-            self._select(new, [replace(old, log_proposed=log_proposed)])
-        elif len(new):
+            self._proposals[fold].append((log_drawn, proposal))
+            old, own = self.population, self.population.fold == fold
+            term = np.where(own, log_drawn + proposal.log_ratio(old.z), -np.inf)
+            old = replace(old, log_proposed=np.logaddexp(old.log_proposed, term))
+            self._select(replace(new, fold=np.full(len(new), fold)), [old])
+            return
+        for proposals in self._proposals:
+            proposals.append((log_drawn - np.log(2), proposal))
+        if len(new):
             self._select(new, [])
 
     def _select(self, new: Population, old: list[Population]) -> None:
@@ -166,9 +196,12 @@ class Evolution:
         self._regions.append((metric, tolerance))
         pool = pool[pool.distances <= tolerance]
         fresh = np.isnan(pool.log_proposed)
-        terms = [log_drawn + q.log_ratio(pool.z[fresh]) for log_drawn, q in self._proposals]
-        pool.log_proposed[fresh] = np.logaddexp.reduce(terms, axis=0)
+        for fold, proposals in enumerate(self._proposals):
+            rows = fresh & (pool.fold == fold)
+            terms = [log_drawn + q.log_ratio(pool.z[rows]) for log_drawn, q in proposals]
+            pool.log_proposed[rows] = np.logaddexp.reduce(terms, axis=0)
         self.population = pool
+        self._spreads.append(Weighted(pool.z, self.weights).std())
         self.history.append(
             {
                 "simulations": self._run.runner.simulations,
