@@ -27,6 +27,11 @@ def seconds(job, repeats=3, clock=time.perf_counter):
     return min(times)
 
 
+def cpu_seconds(job, repeats=3):
+    """As `seconds`, summed over this process's threads."""
+    return seconds(job, repeats, time.process_time)
+
+
 def reference_data():
     folder = os.environ.get("LIKEFREE_DATA")
     if not folder:

@@ -310,6 +310,12 @@ def test_smc_scales_follow_the_simulations():
     assert matches(posterior, "b", 0, np.sqrt(0.5))
 
 
+def test_smc_says_when_its_budget_ends_before_it_has_narrowed():
+    with pytest.warns(lf.LikefreeWarning, match="still narrowing"):
+        posterior = run("smc", normal_mean(0, 1e9), 1.0, 12_000)
+    assert posterior.std("mu") > 100
+
+
 def test_smc_stops_after_the_generations_asked_for():
     posterior = run("smc", normal_mean(), 1.0, generations=3)
     tolerances = [generation["tolerance"] for generation in posterior.history]

@@ -1,4 +1,4 @@
-"""Summaries of an independent sample: one quantile, and the logarithms of spacings.
+"""Summaries of an independent sample.
 
 Order statistics that are evenly spaced in normal score keep nearly all the information about a
 smooth distribution. Their log spacings are nearly normal and independent, stay moderate under very
@@ -12,6 +12,23 @@ import numpy as np
 from scipy import special
 
 from likefree.arrays import Array
+
+
+class MeanAndSpread:
+    """The sufficient summary of normal samples of size n."""
+
+    names = ("mean", "log sd")
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+
+    def __call__(self, data: Any) -> Array:
+        samples = np.reshape(data, (-1, self.n))
+        widths = np.ptp(samples, axis=1)  # Dividing by them keeps the squares in range.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_sds = np.log(widths * np.std(samples / widths[:, None], axis=1))
+        summaries = np.column_stack([samples.mean(axis=1), log_sds])
+        return summaries[0] if np.ndim(data) == 1 else summaries
 
 
 class Spacings:
@@ -33,7 +50,7 @@ class Spacings:
     @property
     def names(self) -> list[str]:
         levels = [f"{100 * rank / (self.n + 1):.3g}%" for rank in self.ranks]
-        names = [f"log spacing {a} to {b}" for a, b in pairwise(levels)]
+        names = [f"gap {a}–{b}" for a, b in pairwise(levels)]
         del names[self._centre[0]]
         return [f"{levels[self._anchor]} quantile", "log spread", *names]
 

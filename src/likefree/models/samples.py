@@ -13,7 +13,7 @@ from scipy import stats
 from likefree.arrays import Array
 from likefree.model import Model
 from likefree.models.building import merge_priors, varying_values
-from likefree.models.sample_summary import Spacings
+from likefree.models.sample_summary import MeanAndSpread, Spacings
 from likefree.stats import gandk_distribution, lookup, rosenblatt_distribution
 
 _POSITIVE = (0, np.inf)
@@ -51,12 +51,11 @@ def gandk(data: Any, **priors: Any) -> Model:
 
 
 def normal(data: Any, **priors: Any) -> Model:
-    """A normal sample, with the default priors of `rosenblatt` and the summaries of `gandk`."""
+    """A normal sample, with sufficient summaries and the default priors of `rosenblatt`."""
     values = varying_values("normal", data, least=2)
     defaults = _loc_and_scale(*_mean_and_sd(values))
     prior = merge_priors("normal", defaults, priors, {"scale": _POSITIVE})
-    summary = Spacings(values.size, count=13, reach=2.7, anchor=0.5)
-    return _model("normal", _Normal(summary), prior, data)
+    return _model("normal", _Normal(MeanAndSpread(values.size)), prior, data)
 
 
 def _mean_and_sd(values: Array) -> tuple[float, float]:
@@ -111,14 +110,20 @@ class _Family:
         return lookup.order_scores(rng, self.summary.n, self.summary.ranks, size)
 
 
-class _Normal(_Family):
+@dataclass(frozen=True)
+class _Normal:
+    summary: MeanAndSpread
+
     def simulate(self, rng: np.random.Generator, loc: Any, scale: Any) -> Array:
         loc, scale = _columns(loc, scale)
-        return _moved(self._sample_scores(rng, len(loc)), loc, scale)
+        return _moved(rng.standard_normal((len(loc), self.summary.n)), loc, scale)
 
     def direct(self, rng: np.random.Generator, loc: Any, scale: Any) -> Array:
-        loc, scale = _rows(loc, scale)
-        return self.summary.of_order_statistics(self._order_scores(rng, len(loc)), loc, scale)
+        (loc, scale), n = _rows(loc, scale), self.summary.n
+        means = loc + scale * rng.standard_normal(len(loc)) / np.sqrt(n)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_sds = np.log(scale) + np.log(rng.chisquare(n - 1, len(loc)) / n) / 2
+        return np.column_stack([means, log_sds])
 
     def loglikelihood(self, data: Any, loc: Any, scale: Any) -> Array:
         values, (loc, scale) = np.ravel(data), _rows(loc, scale)

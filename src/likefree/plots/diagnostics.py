@@ -118,7 +118,7 @@ def _coverage(ax: Any, result: Calibration) -> None:
 def _ranks(ax: Any, ranks: Any, colour: str) -> None:
     bins = min(max(len(ranks) // 20, 4), 20)
     ax.axhspan(*stats.binom.ppf([0.005, 0.995], len(ranks), 1 / bins), color=GREY, alpha=0.3, lw=0)
-    ax.hist(ranks, bins, (0, 1), color=colour, histtype="step", lw=1.6)
+    ax.hist(ranks, bins, range=(0, 1), color=colour, histtype="step", lw=1.6)
     ax.set(xlim=(0, 1), ylim=(0, 1.1 * ax.get_ylim()[1]))
 
 

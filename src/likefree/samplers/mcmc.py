@@ -27,7 +27,7 @@ _WARM_UP_PARTICLES = 500
 _SIMULATIONS_PER_CHAIN = 2000
 _MOST_CHAINS = 256
 # The tolerance stops shrinking once a chain can expect no more than this many matches.
-_MATCHES_PER_CHAIN = 150
+_MATCHES_PER_CHAIN = 200
 _LEAST_STARTS = 20
 _MOST_TRACE_STEPS = 500
 _DRAWS_AHEAD = 2**13
@@ -56,17 +56,29 @@ def mcmc(
     count = whole_number(chains, "chains")
     with run.runner as runner:
         warm_up = Evolution(run, min(_WARM_UP_PARTICLES, max(budget // 20, 2)), tolerance)
-        for _ in warm_up.generations():
-            matches = warm_up.history[-1]["acceptance"] * runner.remaining / count
-            scarce = len(warm_up.history) > 2 and matches < _MATCHES_PER_CHAIN
-            if runner.simulations >= _MOST_WARM_UP_SHARE * budget or (scarce and tolerance is None):
-                break
+        chosen = _warm_up(run, warm_up, count, tolerance)
         if runner.remaining < 4 * count:
             return runner.finish(warm_up.posterior("budget"))
-        ensemble = _Ensemble(run, warm_up, count, tolerance)
+        ensemble = _Ensemble(run, warm_up, count, chosen)
         while runner.remaining and ensemble.step():
             pass
-        return runner.finish(ensemble.posterior())
+        return runner.finish(ensemble.posterior(tolerance))
+
+
+def _warm_up(run: Comparison, evolution: Evolution, chains: int, goal: float | None) -> float:
+    """The tolerance to use: `goal` if there are starts within it, or else one at which chains mix."""
+    runner, mixing = run.runner, None
+    for _ in evolution.generations():
+        matches = evolution.history[-1]["acceptance"] * runner.remaining / chains
+        if mixing is None and len(evolution.history) > 2 and matches < _MATCHES_PER_CHAIN:
+            mixing = evolution.tolerance
+        settled = goal is None and mixing is not None
+        if settled or runner.simulations >= _MOST_WARM_UP_SHARE * runner.budget:
+            break
+    distances = evolution.population.distances
+    if goal is not None and (distances <= goal).sum() >= min(_LEAST_STARTS, len(distances)):
+        return goal
+    return float(mixing if mixing is not None and mixing < np.inf else distances.max())
 
 
 @dataclass(frozen=True)
@@ -76,13 +88,11 @@ class _Moves(Particles):
 
 
 class _Ensemble:
-    def __init__(self, run: Comparison, warm_up: Evolution, count: int, goal: float | None) -> None:
-        self._run, self._warm_up, self._count, self._goal = run, warm_up, count, goal
+    def __init__(self, run: Comparison, warm_up: Evolution, count: int, tolerance: float) -> None:
+        self._run, self._warm_up, self._count, self._tolerance = run, warm_up, count, tolerance
         self._prior, rng = run.runner.model.prior, run.runner.rng
-        population, weights = warm_up.population, warm_up.weights
-        self._tolerance = min(warm_up.tolerance, max(population.distances.max(), goal or 0))
-        if goal is not None and (population.distances <= goal).sum() >= _LEAST_STARTS:
-            self._tolerance, weights = goal, weights * (population.distances <= goal)
+        population = warm_up.population
+        weights = warm_up.weights * (population.distances <= tolerance)
         self._proposal = warm_up.proposal()
         self._walk_root = self._fit_walk(Weighted(population.z, warm_up.weights))
         starts = population[systematic_indices(weights, count, rng)]
@@ -149,7 +159,7 @@ class _Ensemble:
         z, log_ratios = self._ahead.pop()
         return z, log_ratios, self._log_ratios - log_ratios
 
-    def posterior(self) -> Posterior:
+    def posterior(self, goal: float | None) -> Posterior:
         """Each state once, weighted by the number of steps for which its chain held it."""
         moves, length = _Moves.joined(*self._moves), self._steps + 1
         times = moves.chains * length + moves.steps
@@ -174,8 +184,8 @@ class _Ensemble:
             f"{acceptance:.1%}, split R-hat at most {rhat:.3f}, {len(stuck)} stuck",
         }
         warnings = []
-        if self._goal is not None and self._tolerance > self._goal:
-            warnings.append(unreached(self._goal, self._tolerance))
+        if goal is not None and self._tolerance > goal:
+            warnings.append(unreached(goal, self._tolerance))
         if rhat > _WORST_RHAT:
             warnings.append(f"The chains disagree (split R-hat {rhat:.2f}); use more simulations.")
         if len(stuck) > 0.05 * self._count:

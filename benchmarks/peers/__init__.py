@@ -1,0 +1,48 @@
+"""Other libraries' versions of our jobs, each run in an environment of its own."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+REQUIREMENTS = {
+    "abcpp": ["abcpp==1.0.0", "scipy"],
+    "elfi": ["elfi==0.8.8"],
+    "pyabc": ["pyabc==0.13.1"],
+    "pymc": ["pymc==5.28.5"],
+    "series": ["fbm", "whittlehurst"],
+}
+
+
+def python_of(peer):
+    """The peer's interpreter, installed under .peers on first use."""
+    home = ROOT / ".peers" / peer
+    python, done = home / "bin" / "python", home / "installed"
+    if not done.exists():
+        print(f"Installing {peer}...", file=sys.stderr)
+        venv.create(home, with_pip=True, symlinks=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *REQUIREMENTS[peer]], check=True)
+        done.touch()
+    return python
+
+
+def ask(peer, job, **arguments):
+    """The result of `benchmarks.peers.with_<peer>.<job>(**arguments)`, which JSON carries."""
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder) / "answer.json"
+        command = [
+            python_of(peer),
+            "-m",
+            "benchmarks.peers",
+            peer,
+            job,
+            json.dumps(arguments),
+            answer,
+        ]
+        run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        if run.returncode:
+            raise RuntimeError(f"{peer} failed at {job}:\n{run.stderr[-3000:]}")
+        return json.loads(answer.read_text())
