@@ -66,7 +66,7 @@ def mcmc(
 
 
 def _warm_up(run: Comparison, evolution: Evolution, chains: int, goal: float | None) -> float:
-    """The tolerance to use: `goal` if there are starts within it, or else one at which chains mix."""
+    """The tolerance: `goal` if there are starts within it, or else one at which chains mix."""
     runner, mixing = run.runner, None
     for _ in evolution.generations():
         matches = evolution.history[-1]["acceptance"] * runner.remaining / chains

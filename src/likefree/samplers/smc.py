@@ -148,7 +148,7 @@ class Evolution:
 
     @property
     def _still_narrowing(self) -> bool:
-        """Whether the last three generations cut some spread by a third, and by more than noise would."""
+        """Whether the last three generations cut some spread by a third, beyond noise."""
         if len(self._spreads) < 2:
             return False
         noise = 5 / np.sqrt(self.history[-1]["ess"])
