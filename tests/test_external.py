@@ -57,7 +57,8 @@ def test_arguments_arrive_as_they_are(tmp_path):
 
 
 def test_each_call_has_its_own_seed_and_folder():
-    code = "import json, os, sys; json.dump([sys.argv[1], os.getcwd(), os.listdir()], open('out', 'w'))"
+    code = "import json, os, sys; "
+    code += "json.dump([sys.argv[1], os.getcwd(), os.listdir()], open('out', 'w'))"
     program = python(code, "{seed}", output="out", read=read_json)
     first, second = program(RNG), program(RNG)
     assert first[0] != second[0]

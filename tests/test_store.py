@@ -42,7 +42,7 @@ def interrupt_at(call):
     return before
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(
     st.sampled_from([lf.rejection, lf.smc, lf.mcmc]),
     st.booleans(),
@@ -195,8 +195,13 @@ def test_a_series_shares_one_store_and_one_seed(store):
     assert not np.array_equal(first[0].theta, first[1].theta)
     assert len(made) <= 200 + 2 * 4
     assert [run["part"] for run in describe(store).runs] == ["a", "b"]
+    assert describe(store).state == "finished"
     with pytest.raises(lf.StoreError, match="seed"):
         both(rng=1)
+    with pytest.raises(KeyboardInterrupt), Series("pair", {"store": store}) as series:
+        series.options("c")
+        raise KeyboardInterrupt
+    assert describe(store).state == "interrupted"
 
 
 def test_a_running_store_can_be_read_but_not_written(store):

@@ -27,6 +27,7 @@ from fragile import (
 from scipy import stats
 
 import likefree as lf
+from likefree.running.series import Series
 
 pytestmark = pytest.mark.filterwarnings("ignore::likefree.errors.LikefreeWarning")
 
@@ -54,6 +55,7 @@ def client():
     import dask
 
     shape = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    shape["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         distributed.LocalCluster(**shape, dashboard_address=None, silence_logs=50) as cluster,
@@ -125,6 +127,18 @@ def test_model_reaches_each_worker_once(client, processes, tmp_path):
 def test_own_workers_end_with_the_run(tmp_path):
     lf.simulate(normal_model(logger(tmp_path / "log")), 50, workers=2)
     assert all(is_gone(pid) for pid, _ in logged(tmp_path / "log"))
+
+
+def test_a_series_of_runs_shares_its_processes(tmp_path):
+    def tables(workers, before):
+        with Series("several", {"rng": 1, "workers": workers}) as series:
+            models = {str(shift): normal_model(before, shift=shift) for shift in range(4)}
+            return [fingerprint(lf.simulate(m, 30, **series.options(n))) for n, m in models.items()]
+
+    assert tables(2, logger(tmp_path / "log")) == tables(1, abs)
+    processes = {pid for pid, _ in logged(tmp_path / "log")}
+    assert len(processes) <= 2
+    assert all(map(is_gone, processes))
 
 
 def test_no_two_workers_repeat_a_stream_that_is_not_rng():

@@ -76,12 +76,14 @@ def describe(path: str | os.PathLike[str]) -> Description:
         alive = store.is_in_use
         with store.reading() as database:
             method, seed, result = store.get("method"), store.get("seed"), read_result(store)
+            unfinished = store.get("unfinished")
             runs = [_run(*row) for row in database.execute(_RUNS)] if method else []
         alive = alive or store.is_in_use
     for run in runs:
         if run["state"] == "running" and not alive:
             run["state"] = "killed"
-    ends = [run["state"] for run in runs if run["state"] != "finished"] or ["finished"]
+    ends = ["interrupted" if unfinished else "finished"]
+    ends += [run["state"] for run in runs if run["state"] != "finished"]
     if method is None:
         state = "empty" if result is None else "saved"
     else:

@@ -52,7 +52,7 @@ def prior_to_plain(prior: Prior | PriorDraws) -> dict[str, Any]:
     else:
         for name in layout.names:
             marginal = prior.marginal(layout.labels[layout.columns(name).start])
-            declared[name] = marginal and _declared(marginal.source)
+            declared[name] = _declared(marginal.source) if marginal else None
     plain = {"layout": layout_to_plain(layout), "declared": declared}
     if isinstance(prior, PriorDraws):
         return plain | {"draws": prior.theta}

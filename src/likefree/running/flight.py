@@ -1,7 +1,7 @@
 """Tasks that are out with workers, and finding the one that kills them."""
 
 import time
-from concurrent.futures import BrokenExecutor, CancelledError, Future
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
 from queue import Empty, Queue
 from typing import Any
@@ -89,9 +89,10 @@ class Flight:
         return [(task, patience, self._result(f, task)) for f, task, patience in entries]
 
     def _result(self, future: Future[Any], task: Task) -> Any:
-        error = CancelledError() if future.cancelled() else future.exception()
-        lost = isinstance(error, BrokenExecutor | CancelledError)
-        if error is not None and lost and not isinstance(error, self._pool.deaths):
+        if future.cancelled():
+            return SimulationError("the executor or cluster was shut down during the run")
+        error = future.exception()
+        if isinstance(error, BrokenExecutor) and not isinstance(error, self._pool.deaths):
             values = describe_values(_values(task, self._job.layout))
             return unusable(error, f", with {values} among the draws in hand")
         return future.result() if error is None else error

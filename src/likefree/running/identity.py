@@ -16,6 +16,7 @@ from likefree.data import arrays_in, normal_form
 from likefree.errors import InputError
 from likefree.prior.joint import Prior
 from likefree.running.encoding import encode
+from likefree.running.external import Program
 from likefree.running.job import Job
 
 # Another processor or maths library changes the last digits, and that is still the same run.
@@ -121,5 +122,7 @@ def _code_of(function: Any) -> Any:
     if isinstance(function, CodeType):
         constants = [_code_of(c) if isinstance(c, CodeType) else c for c in function.co_consts]
         return [function.co_code.hex(), function.co_names, constants]
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    return _code_of(code) if code else getattr(function, "command", type(function).__name__)
+    if isinstance(function, Program):
+        return function.command
+    candidates = (inspect.unwrap(function), type(function).__call__)
+    return next((_code_of(f.__code__) for f in candidates if hasattr(f, "__code__")), None)

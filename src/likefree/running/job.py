@@ -180,7 +180,7 @@ def _stopped_by(error: Exception, parameters: dict[str, Any]) -> SimulationError
 
 def _global_random_state() -> Any:
     # Dask's own event loop draws from `random` all the time.
-    beside_dask = any(t.name.startswith(("Dask", "IO loop")) for t in threading.enumerate())
+    beside_dask = any("Dask" in t.name or t.name == "IO loop" for t in threading.enumerate())
     state: Any = np.random.get_state(legacy=False)  # type: ignore[call-overload]
     return (
         repr(state["state"].get("pos")),

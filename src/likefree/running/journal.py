@@ -9,6 +9,7 @@ import json
 import time
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -41,36 +42,37 @@ class Journal:
             ).fetchone()
             self._run, self._last_stage, self.size = found[0], found[2], int(found[3])
             self.identity = json.loads(found[1]) if self.size else None
-        self.progress: dict[str, Any] = {}
+        self._writer = ThreadPoolExecutor(1)
+        self._last_write: Future[None] | None = None
+        self._progress: dict[str, Any] = {}
         self._unsaved: list[tuple[Any, ...]] = []
         self._unsaved_seconds, self._saved_at = 0.0, time.monotonic()
 
     def begin(self, identity: dict[str, Any], **progress: Any) -> None:
-        self.progress = progress
+        self._progress = progress
         with self.store.writing() as database:
             database.execute("INSERT OR IGNORE INTO runs (part) VALUES (?)", (self._part,))
             query = "SELECT id FROM runs WHERE part = ?"
             (self._run,) = database.execute(query, (self._part,)).fetchone()
             query = "UPDATE runs SET identity = ? WHERE id = ?"
             database.execute(query, (json.dumps(identity), self._run))
-            self.commit()
+            self._write([], progress)
 
     def add(self, finished: Finished, **progress: Any) -> None:
         for task, outcome in finished:
             self._unsaved.append((self._run, *_packed(task, outcome)))
             self._unsaved_seconds += outcome.seconds
-        self.progress |= progress
+        self._progress |= progress
         overdue = time.monotonic() - self._saved_at > _MOST_SECONDS_BETWEEN_COMMITS
-        if self._unsaved_seconds > _MOST_UNSAVED_SECONDS or (overdue and self._unsaved):
-            self.commit()
+        if self._unsaved_seconds > 2 * _MOST_UNSAVED_SECONDS:
+            self.commit()  # The next slow call might hold the GIL, and keep the writer waiting.
+        elif self._unsaved_seconds > _MOST_UNSAVED_SECONDS or (overdue and self._unsaved):
+            self._start_write()
 
     def commit(self, **progress: Any) -> None:
-        self.progress |= progress | {"updated": time.time()}
-        text = json.dumps(self.progress, default=str)
-        with self.store.writing() as database:
-            database.executemany("INSERT INTO blocks VALUES (NULL,?,?,?,?,?,?,?)", self._unsaved)
-            database.execute("UPDATE runs SET progress = ? WHERE id = ?", (text, self._run))
-        self._unsaved, self._unsaved_seconds, self._saved_at = [], 0.0, time.monotonic()
+        """Return once all that was added is on the disk."""
+        self._progress |= progress
+        self._start_write().result()
 
     def recall(self, stage: Task) -> tuple[Finished, list[Task]]:
         """The units of a whole stage that are stored, and those that are not."""
@@ -94,6 +96,21 @@ class Journal:
             numbers = [number for (number,) in database.execute(query, (self._run,))]
         places = np.unique(np.linspace(0, len(numbers) - 1, count).astype(int))
         return [block for place in places for block in self._blocks("id = ?", numbers[place])]
+
+    def _start_write(self) -> Future[None]:
+        """On another thread, so that simulating goes on while the disk is waited for."""
+        previous, self._last_write = self._last_write, None
+        if previous is not None:
+            previous.result()
+        self._last_write = self._writer.submit(self._write, self._unsaved, dict(self._progress))
+        self._unsaved, self._unsaved_seconds, self._saved_at = [], 0.0, time.monotonic()
+        return self._last_write
+
+    def _write(self, blocks: list[tuple[Any, ...]], progress: dict[str, Any]) -> None:
+        text = json.dumps(progress | {"updated": time.time()}, default=str)
+        with self.store.writing() as database:
+            database.executemany("INSERT INTO blocks VALUES (NULL,?,?,?,?,?,?,?)", blocks)
+            database.execute("UPDATE runs SET progress = ? WHERE id = ?", (text, self._run))
 
     def _blocks(self, condition: str, *values: int) -> Finished:
         with self.store.reading() as database:
@@ -147,7 +164,8 @@ def _packed(task: Task, outcome: Outcome) -> tuple[Any, ...]:
         "example": encode(outcome.example, lambda array: None),  # Only its structure is used.
         "used_global_random": outcome.used_global_random,
     }
-    contents = json.dumps(notes), *(a.astype("<f8").tobytes() for a in (task.theta, outcome.values))
+    theta, results = (array.astype("<f8").tobytes() for array in (task.theta, outcome.values))
+    contents = json.dumps(notes), theta, results
     return task.stage, len(task.theta), _checksum(*contents), *contents
 
 

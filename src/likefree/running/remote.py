@@ -122,7 +122,7 @@ def release(label: str) -> None:
 def run_held(label: str, parcel: Parcel | None, task: Task, patience: float) -> Outcome | None:
     """None asks for the task again, with the parcel."""
     held = hold(parcel) if parcel else _held.get(label)
-    return held and run_until_abandoned(held.job(), held.abandoned, task, patience)
+    return run_until_abandoned(held.job(), held.abandoned, task, patience) if held else None
 
 
 def run_until_abandoned(
@@ -139,15 +139,17 @@ def start_worker(parcel: Parcel, lifeline: Any) -> None:
     """Set up a process of our own. Its parent alone holds the other end of the pipe `lifeline`."""
     # Ctrl-C is the parent's to act on. SIG_IGN would be inherited by a simulator's programs.
     signal.signal(signal.SIGINT, lambda number, frame: None)
-    threading.Thread(target=_follow_parent, args=(hold(parcel), lifeline), daemon=True).start()
+    hold(parcel)
+    threading.Thread(target=_follow_parent, args=(lifeline,), daemon=True).start()
 
 
-def _follow_parent(held: _Held, lifeline: Any) -> None:
+def _follow_parent(lifeline: Any) -> None:
     import psutil
 
     with suppress(EOFError, OSError):
         lifeline.recv_bytes()
-    held.abandoned.set()
+    for held in list(_held.values()):
+        held.abandoned.set()
     time.sleep(2 * TIDYING_SECONDS)
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):

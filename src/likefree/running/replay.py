@@ -20,7 +20,7 @@ _MOST_SECONDS = 1.0
 
 UNVERIFIED = (
     "The simulator does not repeat itself under one seed, so the stored simulations could not be "
-    "checked against it. Its own code is unchanged, and they were used."
+    "checked against it. They were used, which is right only if it has not changed."
 )
 
 
@@ -29,10 +29,10 @@ def verify(journal: Journal, identity: dict[str, Any], dispatcher: Dispatcher) -
     if journal.identity is None:
         return []
     with journal.store.reading():
-        found, edited = differences(identity, journal.identity), journal.identity["code"]
+        found = differences(identity, journal.identity)
+        edited = identity["code"] != journal.identity["code"]
     if found:
         raise refusal(journal.store, found)
-    edited = edited != identity["code"]
     chosen = _choose(journal, edited, dispatcher.size)
     stored = _rows(chosen)
     first = _run(dispatcher, chosen)

@@ -179,7 +179,8 @@ class Runner:
     def from_prior(self) -> Iterator[tuple[Array, Array]]:
         """Spend the rest of the budget on the prior, yielding successful (theta, values)."""
         while self.remaining:
-            rows, pieces, drawn = self.stage_rows, [], 0
+            rows, drawn = self.stage_rows, 0
+            pieces: list[Array] = []
             # Pieces of fixed sizes make a small run the start of a larger one, which can reuse it.
             while drawn < min(rows, self.remaining) or not pieces:
                 size = (

@@ -1,4 +1,4 @@
-"""One call, its seed and its store, which several runs may share."""
+"""One call's seed, store and processes, which several runs may share."""
 
 import os
 from contextlib import ExitStack
@@ -9,6 +9,7 @@ from likefree.errors import StoreError
 from likefree.running.options import Options, check_options, seed_from
 from likefree.running.stopping import Stop
 from likefree.running.streams import keyed_sequence
+from likefree.running.workers import Processes
 
 if TYPE_CHECKING:
     from likefree.running.store import Store
@@ -40,6 +41,7 @@ class Series:
         self.seed = seed_from(options.get("rng"))
         self.part: Part | None = None
         self._clock = Stop(options.get("timeout"))
+        self._workers, self._has_runs = options.get("workers"), False
 
     def __enter__(self) -> "Series":
         with ExitStack() as stack:
@@ -50,11 +52,16 @@ class Series:
                 from likefree.running.store import Store
 
                 self.part = self._claim(stack.enter_context(Store(place, create=True)))
+            if type(self._workers) is int and self._workers > 1:
+                self._workers = Processes(self._workers)  # Started once, for all the runs.
+                stack.callback(self._workers.close)
             self._cleanup = stack.pop_all()
         return self
 
-    def __exit__(self, *exception: Any) -> None:
-        self._cleanup.close()
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        with self._cleanup:
+            if self._has_runs and error is None:
+                self._mark_unfinished(False)
 
     @property
     def seconds_left(self) -> float:
@@ -62,12 +69,22 @@ class Series:
 
     def options(self, name: str) -> Options:
         """For one of the runs: a seed of its own, its share of the store, and the time left."""
+        if not self._has_runs:
+            self._has_runs = True
+            self._mark_unfinished(True)
         part = self.part and Part(self.part.store, f"{self.part.name}/{name}".removeprefix("/"))
         return self._options | {
             "rng": seed_from(keyed_sequence(self.seed, f"{self._method} {name}")),
             "store": part,
+            "workers": self._workers,
             "timeout": max(self.seconds_left, 1e-9),
         }
+
+    def _mark_unfinished(self, unfinished: bool) -> None:
+        """The runs' own states cannot show that the call ended between two of them."""
+        if self.part is not None and not self.part.name:
+            with self.part.store.writing():
+                self.part.store.put("unfinished", unfinished)
 
     def _claim(self, store: "Store") -> Part:
         store.lock()

@@ -43,6 +43,7 @@ class Store:
         self._lock = FileLock(f"{self._path}.lock", thread_local=False)
         self._turn = threading.RLock()
         self._is_new = not self._path.exists()
+        self.is_blank: bool = True
         if self._is_new and not (create and self._path.parent.is_dir()):
             missing = "its folder does not" if create else "it does not"
             raise StoreError(f"cannot open {self.name}: {missing} exist")
@@ -64,7 +65,8 @@ class Store:
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        self._connection.close()
+        with self._turn:
+            self._connection.close()
         if self._lock.is_locked:
             with suppress(OSError):
                 os.unlink(self._lock.lock_file)

@@ -59,8 +59,9 @@ def open_pool(workers: Any, job: Job, threadsafe: bool) -> Pool | None:
         return Cluster(workers, job)
     if workers is None:
         workers = cores() if threadsafe else 1
+    shared = isinstance(workers, Processes)
     try:
-        count = whole_number(workers, "workers")
+        count = workers.size if shared else whole_number(workers, "workers")
     except InputError:
         raise InputError(
             "workers must be a whole number of at least 1, an executor, a Dask client or a "
@@ -68,7 +69,9 @@ def open_pool(workers: Any, job: Job, threadsafe: bool) -> Pool | None:
         ) from None
     if count == 1:
         return None
-    return _OwnThreads(ThreadPoolExecutor(count), job) if threadsafe else _Processes(count, job)
+    if threadsafe:
+        return _OwnThreads(ThreadPoolExecutor(count), job)
+    return _OnProcesses(workers if shared else Processes(count), job, keep=shared)
 
 
 def cores() -> int:
@@ -79,7 +82,7 @@ def _size_of(executor: Any) -> int:
     return int(getattr(executor, "_max_workers", None) or _SIZE_IF_UNKNOWN)
 
 
-def submit_to(executor: Executor, *call: Any) -> Future[Any]:
+def _submit_to(executor: Executor, *call: Any) -> Future[Any]:
     try:
         return executor.submit(*call)
     except RuntimeError as error:
@@ -102,7 +105,7 @@ class _Threads(Pool):
 
     def submit(self, task: Task, patience: float, with_job: bool = False) -> Future[Any]:
         call = run_until_abandoned, self._job, self._abandoned, task, patience
-        return submit_to(self._executor, *call)
+        return _submit_to(self._executor, *call)
 
     def abandon(self, futures: Iterable[Future[Any]]) -> None:
         super().abandon(futures)
@@ -126,47 +129,66 @@ class _UsersExecutor(Pool):
     def submit(self, task: Task, patience: float, with_job: bool = False) -> Future[Any]:
         self._submitted += 1
         parcel = self._parcel if with_job or self._submitted <= self.size else None
-        return submit_to(self._executor, run_held, self._parcel.label, parcel, task, patience)
+        return _submit_to(self._executor, run_held, self._parcel.label, parcel, task, patience)
 
 
-class _Processes(Pool):
-    """They start with the first task. When one dies, loky ends them all and a new set starts."""
+class Processes:
+    """Processes of our own. They start with the first task, and can serve run after run."""
 
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._executor: Any = None
+
+    def submit(self, parcel: Parcel, *call: Any) -> Future[Any]:
+        """When one process dies, loky ends them all. A new set then starts with `parcel`."""
+        if self._executor is not None:
+            try:
+                return self._executor.submit(*call)
+            except BrokenExecutor:
+                self.close()
+        from loky import ProcessPoolExecutor
+
+        self._their_end, self._our_end = multiprocessing.Pipe(duplex=False)
+        self._executor = ProcessPoolExecutor(
+            self.size,
+            initializer=start_worker,
+            initargs=(parcel, self._their_end),
+            env=blas.worker_environment(max(cores() // self.size, 1)),
+        )
+        return self._executor.submit(*call)
+
+    def dismiss(self) -> None:
+        """Tell them to drop their work."""
+        self._our_end.close()
+
+    def close(self) -> None:
+        executor, self._executor = self._executor, None
+        if executor is not None:
+            # Idle workers end in their own way, and so flush what a simulator has written.
+            dismissed = self._our_end.closed
+            self.dismiss()
+            executor.shutdown(kill_workers=dismissed)
+            self._their_end.close()
+
+
+class _OnProcesses(Pool):
     deaths = (BrokenExecutor,)
 
-    def __init__(self, size: int, job: Job) -> None:
-        self.size, self._parcel = size, Parcel.of(job)
-        self._their_end, self._our_end = multiprocessing.Pipe(duplex=False)
-        self._executor = self._new_executor()
+    def __init__(self, processes: Processes, job: Job, keep: bool) -> None:
+        self.size, self._processes, self._keep = processes.size, processes, keep
+        self._parcel = Parcel.of(job)
 
     def submit(self, task: Task, patience: float, with_job: bool = False) -> Future[Any]:
-        call = run_held, self._parcel.label, None, task, patience
-        try:
-            return self._executor.submit(*call)  # type: ignore[no-any-return]
-        except BrokenExecutor:
-            self._executor.shutdown(kill_workers=True)
-            self._executor = self._new_executor()
-            return self._executor.submit(*call)  # type: ignore[no-any-return]
+        call = run_held, self._parcel.label, self._parcel if with_job else None, task, patience
+        return self._processes.submit(self._parcel, *call)
 
     def abandon(self, futures: Iterable[Future[Any]]) -> None:
-        self._our_end.close()
+        self._keep = False
+        self._processes.dismiss()
 
     def give_up(self, futures: Iterable[Future[Any]]) -> None:
         """`close` fails them, which loky cannot do to a cancelled future."""
 
     def close(self) -> None:
-        # Idle workers end in their own way, and so flush what a simulator has written.
-        abandoned = self._our_end.closed
-        self._our_end.close()
-        self._executor.shutdown(kill_workers=abandoned)
-        self._their_end.close()
-
-    def _new_executor(self) -> Any:
-        from loky import ProcessPoolExecutor
-
-        return ProcessPoolExecutor(
-            self.size,
-            initializer=start_worker,
-            initargs=(self._parcel, self._their_end),
-            env=blas.worker_environment(max(cores() // self.size, 1)),
-        )
+        if not self._keep:
+            self._processes.close()
