@@ -3,11 +3,13 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from likefree.analysis.checking.scoring import scores
 from likefree.arrays import Array
 from likefree.distances.measure import nearest_rows
 from likefree.distances.summary import fit_norm
 
-NEIGHBOURS = 1000
+_NEIGHBOURS = (1000, 4000)
+_HELD_OUT = 1000
 _MOST_REFERENCE_ROWS = 5000
 
 
@@ -18,24 +20,28 @@ def neighbours(summaries: Array, target: Array) -> Array:
     whole table, they are not spread out by a wide prior.
     """
     distances = fit_norm("scaled", summaries, target)(summaries)
-    return np.vstack([target, summaries[nearest_rows(distances, NEIGHBOURS)]])
+    count = int(np.clip(len(summaries) // 8, *_NEIGHBOURS))
+    return np.vstack([target, summaries[nearest_rows(distances, count)]])
 
 
 def remoteness_pvalue(summaries: Array, target: Array) -> float:
-    """The share of held-out rows that are as far as `target` from their nearest 1% of the table.
+    """The share of held-out rows that are as remote as `target` from their nearest 1% of rows.
 
-    This is the test of Lemaire et al. (2016), which R's abc package has as `gfit`.
+    One measure is the mean distance to them, as in `gfit` of R's abc package. The thin tails of a
+    wide prior blunt it, so the other is how little nearer the very nearest are than the rest.
     """
     norm = fit_norm("scaled", summaries, target)
-    held_out = min(NEIGHBOURS, len(summaries) // 2)
+    held_out = min(_HELD_OUT, len(summaries) // 2)
     count = min(held_out + _MOST_REFERENCE_ROWS, len(summaries))
     rows = summaries[np.random.default_rng(0).choice(len(summaries), count, replace=False)]
     points = (np.vstack([target, rows]) - target) / norm.scales
     gaps = cdist(points[: held_out + 1], points[held_out + 1 :])
     nearest = max(gaps.shape[1] // 100, 1)
     gaps.partition(nearest - 1, axis=1)
-    remoteness = gaps[:, :nearest].mean(axis=1)
-    return float(np.mean(remoteness >= remoteness[0] * (1 - 1e-9)))
+    gaps = np.sort(gaps[:, :nearest])
+    emptiness = gaps[:, :3].mean(axis=1) / np.maximum(gaps[:, -1], np.finfo(float).tiny)
+    worst = scores(np.column_stack([gaps.mean(axis=1), emptiness]).round(9)).max(axis=1)
+    return float(np.mean(worst >= worst[0]))
 
 
 def either(near: float, remote: float) -> float:

@@ -42,7 +42,8 @@ def verdict(pvalue: float, findings: Sequence[Finding], bounds: Sequence[Bound],
     else:
         opening = "The model does not fit" if pvalue < MISFIT else "The fit is doubtful"
         sentences = [f"{opening} (p = {pvalue:.2g}).", *_explain(faults, findings)]
-        sentences += [ties] * any(ties and f.aspect.kind == "distribution" for f in faults)
+        in_shape = any(fault.aspect.kind in ("distribution", "summaries") for fault in faults)
+        sentences += [ties] if ties and in_shape else []
     sentences += map(str, bounds[:_MOST_LISTED])
     if len(bounds) > _MOST_LISTED:
         sentences.append(f"So do those of {len(bounds) - _MOST_LISTED:,} more parameters.")
@@ -96,7 +97,8 @@ def _describe(finding: Finding) -> str:
         return nouns.get(aspect.kind, f"the {aspect.kind}") + of
     if aspect.kind == "spectrum":
         amount = "more" if higher else "less"
-        return f"the spectrum{of} (the data have {amount} power at periods near {1 / x:,.0f} steps)"
+        period = float(f"{1 / x:.2g}")
+        return f"the spectrum{of} (the data have {amount} power at periods near {period:g} steps)"
     names = [aspect.names[k] for k in worst[: _MOST_LISTED if aspect.kind == "summaries" else 1]]
     more = f" and {len(worst) - len(names):,} more" * (len(worst) > len(names))
     direction = f" ({'higher' if higher else 'lower'} in the data)" * (len(names) == 1)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
+from scipy.special import expit, logit
 
 from likefree.analysis.checking import tables
 from likefree.analysis.checking.scoring import standing, varying
@@ -167,12 +168,12 @@ def _weigh(
         else:
             evidence = _nearest_shares(samples, target)
     elif method == "forest":
-        evidence, confusion = classifiers.by_forest(table, target, seed)
-        validate = partial(np.copy, confusion)
+        evidence = classifiers.by_forest(table, fit_norm("scaled", table.summaries, target), seed)
+        validate = partial(classifiers.forest_confusion, table, seed)
     else:
         if keep is not None and keep > len(table):
             raise InputError(f"cannot keep {keep:,} of only {len(table):,} simulations")
-        share = 100 if method == "rejection" else 20
+        share = 100 if method == "rejection" else 10
         keep = keep or max(min(max(len(table) // share, 1000), 10_000, len(table) // 10), 1)
         local = _LOCAL_METHODS[method]
         evidence = local(table, fit_norm("scaled", table.summaries, target), keep)
@@ -201,8 +202,8 @@ def _pvalue(sample: Sample, target: Array) -> float:
 def _doubts(result: Choice, errors: Array) -> list[str]:
     if not result.fits:
         return [result.verdict]
-    probabilities = np.array(list(result.probabilities.values()))
-    error = float((probabilities * (1 - probabilities) * errors).max())
+    log_odds = logit(list(result.probabilities.values()))
+    error = float((expit(log_odds + errors) - expit(log_odds - errors)).max() / 2)
     rough = (
         f"The probabilities have a Monte Carlo error of about {error:.2f}; use more simulations."
     )
@@ -212,10 +213,8 @@ def _doubts(result: Choice, errors: Array) -> list[str]:
 def _copied(samples: Mapping[str, Sample], target: Array) -> list[str]:
     """A model that is built from the data, such as one with their own marginal, cannot lose."""
     rows = {name: np.vstack([target, s.summaries[:200]]) for name, s in samples.items() if len(s)}
-    continuous = np.any(
-        [np.diff(np.sort(r, axis=0), axis=0).all(axis=0) & varying(r) for r in rows.values()],
-        axis=0,
-    )
+    untied = [np.diff(np.sort(own, axis=0), axis=0).all(axis=0) for own in rows.values()]
+    continuous = (np.array(untied) & [varying(own) for own in rows.values()]).any(axis=0)
     return [
         f"{name} always reproduces some of the observed summaries exactly and another model never "
         "does, so the comparison is not a fair one."

@@ -14,10 +14,13 @@ from likefree.distances.summary import Norm, robust_scales
 from likefree.results.adjustment import kernel_weights
 
 _TRIALS = 200
+_ROWS_PER_PRODUCT = 200
 _MOST_ROWS_TO_VALIDATE = 20_000
 _ROWS_PER_TREE = 4000
-_TREES = 300
-_LEAVES = (3, 12, 48, 192)
+_LEAST_FOREST_ROWS = 8000
+_TREES = 200
+_LEAVES = (4, 12, 36, 108, 324)
+_MOST_AXES = 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Labelled:
     def split(self, held: int, most: int, rng: np.random.Generator) -> tuple[Self, Self]:
         """Up to `held` rows of each model, but at most a third, and up to `most` of the others.
 
-        Each model gives an equal number of the others if it can, and keeps its total weight.
+        Each model gives an equal number if it can, and keeps its total weight in both parts.
         """
         tests, others, weights = [], [], self.weights.copy()
         for model in range(self.models):
@@ -56,7 +59,8 @@ class Labelled:
             count = min(held, len(rows) // 3)
             tests.append(rows[:count])
             others.append(rows[count : count + most // self.models])
-            weights[rows] *= len(rows) / max(len(others[-1]), 1)
+            for part in (tests[-1], others[-1]):
+                weights[part] *= len(rows) / max(len(part), 1)
         whole = type(self)(self.summaries, self.labels, weights, self.models)
         return whole[np.concatenate(tests)], whole[np.concatenate(others)]
 
@@ -79,7 +83,10 @@ def by_rejection(table: Labelled, norm: Norm, keep: int) -> Array:
 
 
 def by_regression(table: Labelled, norm: Norm, keep: int) -> Array:
-    """A multinomial logistic regression on the nearest rows, read at the data (Beaumont, 2008)."""
+    """A multinomial logistic regression on the nearest rows, read at the data (Beaumont, 2008).
+
+    It is linear in the summaries, or quadratic if there are few of them.
+    """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
@@ -91,6 +98,9 @@ def by_regression(table: Labelled, norm: Norm, keep: int) -> Array:
     if reach == 0 or np.count_nonzero(totals) < 2:
         return totals
     offsets = (near.summaries - norm.target) / (norm.scales * reach)
+    left, right = np.triu_indices(offsets.shape[1])
+    if len(near) >= _ROWS_PER_PRODUCT * len(left):
+        offsets = np.hstack([offsets, offsets[:, left] * offsets[:, right]])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fit = LogisticRegression(C=100).fit(offsets, near.labels, weights / weights.mean())
     totals[fit.classes_] = fit.predict_proba(np.zeros((1, offsets.shape[1])))[0]
@@ -106,22 +116,24 @@ def local_confusion(method: LocalMethod, table: Labelled, keep: int, seed: int) 
     return tests.confusion(np.array(chosen, dtype=int))
 
 
-def by_forest(table: Labelled, target: Array, seed: int) -> tuple[Array, Array]:
-    """A random forest's probabilities at `target` (Pudlo et al., 2016), and its confusion matrix.
+def by_forest(table: Labelled, norm: Norm, seed: int) -> Array:
+    """A random forest's probabilities at the data (Pudlo et al., 2016).
 
-    Leaves of one row would give votes and not probabilities, so held-out rows choose their size.
+    It grows on the nearer part of a large table, where its splits count. Leaves of one row would
+    give votes and not probabilities, so held-out rows choose their size.
     """
-    tests, others = table.split(5 * _TRIALS, len(table) * table.models, np.random.default_rng(seed))
+    distances = norm(table.summaries)
+    near = table[distances <= kth_smallest(distances, max(len(table) // 4, _LEAST_FOREST_ROWS))]
+    tests, others = near.split(_ROWS_PER_TREE, len(near) * near.models, np.random.default_rng(seed))
     truth = tests.labels[:, None] == np.arange(table.models)
 
     def brier_score(leaf: int) -> float:
         halves = [_Forest(others, leaf, 15, seed + k)(tests.summaries) - truth for k in (0, 1)]
         # The product of two independent errors leaves out the noise of using so few trees.
-        return float((halves[0] * halves[1]).sum())
+        return float(tests.weights @ (halves[0] * halves[1]).sum(axis=1))
 
-    forest = _Forest(others, min(_LEAVES, key=brier_score) if len(tests) else 1, _TREES, seed)
-    probabilities = forest(np.vstack([target, tests.summaries]))
-    return probabilities[0], tests.confusion(probabilities[1:].argmax(axis=1))
+    leaf = min(_LEAVES, key=brier_score) if len(tests) else 1
+    return _Forest(near, leaf, _TREES, seed)(norm.target[None])[0]
 
 
 def forest_confusion(table: Labelled, seed: int) -> Array:
@@ -132,7 +144,7 @@ def forest_confusion(table: Labelled, seed: int) -> Array:
 
 
 class _Forest:
-    """It sees normal-like scores of the summaries, and their linear discriminant axes."""
+    """It sees the summaries with tamed tails, their discriminants and their principal axes."""
 
     def __init__(self, table: Labelled, leaf: int, trees: int, seed: int) -> None:
         from sklearn.ensemble import RandomForestClassifier
@@ -142,7 +154,10 @@ class _Forest:
         scores, present = self._scores(table.summaries), np.unique(table.labels)
         indicators = (table.labels[:, None] == present[1:]).astype(float)
         # Regressing the labels on the summaries spans the same axes as Fisher's discriminants.
-        self._axes = np.linalg.lstsq(scores - scores.mean(axis=0), indicators, rcond=1e-8)[0]
+        centred = scores - scores.mean(axis=0)
+        discriminants = np.linalg.lstsq(centred, indicators, rcond=1e-8)[0]
+        principal = np.linalg.eigh(centred.T @ centred)[1]
+        self._axes = np.hstack([discriminants, principal[:, -_MOST_AXES:]])
         self._forest = RandomForestClassifier(
             trees,
             min_samples_leaf=leaf,

@@ -21,8 +21,8 @@ from likefree.distances.measure import kth_smallest
 from likefree.distances.summary import Norm, robust_scales
 from likefree.weighted import effective_size, normalised
 
-_SHARE_IN_BALL = 0.5
-_MOST_IN_BALL = 12_000
+_SHARE_IN_BALL = 0.85
+_MOST_IN_BALL = 25_000
 _LEAST_IN_BALL = 60
 _EXACT = 1e-9
 _LEAST_ROWS_TO_RULE_OUT = 50
@@ -70,9 +70,9 @@ def common_norm(samples: Sequence[Sample], target: Array) -> Norm:
     return Norm(target, np.exp(np.log(scales).mean(axis=0)))
 
 
-def widest_radius(samples: Sequence[Sample], norm: Norm) -> float:
-    """That of the largest ball worth using, which holds enough rows of every model."""
-    return max(kth_smallest(norm(s.summaries), _most_in_ball(len(s))) for s in samples)
+def radius_to_cover(samples: Sequence[Sample], norm: Norm) -> float:
+    """That of a ball which holds half the rows of every model, and will carry most weight."""
+    return float(max(np.median(norm(sample.summaries)) for sample in samples))
 
 
 def log_evidences(samples: Sequence[Sample], norm: Norm) -> list[Estimate]:
@@ -121,16 +121,18 @@ class _Pair:
             if exact.error < 0.05:
                 return exact
             smooth = self._smooth()
-            trusted = smooth.error < exact.error and smooth.agrees_with(exact, 2)
+            trusted = smooth.error < exact.error and smooth.agrees_with(exact, 3)
             return smooth if trusted else exact
         smooth = self._smooth()
         if sizes.min() == 0 and sizes.max() >= 10:
-            # Discrete data that one model never matches, although it comes close again and again.
+            # One model never matches discrete data. That rules it out if the regression expects
+            # several matches of it, or if one match would hardly count.
             absent = int(sizes.argmin())
             weights, distances = self._weights_and_distances[absent]
             typical = np.median(weights[distances <= kth_smallest(distances, _LEAST_IN_BALL)])
-            expected = max(first, second) + (smooth.value if absent else -smooth.value) - typical
-            if expected > np.log(7):
+            one_match = typical - max(first, second)
+            expected = (smooth.value if absent else -smooth.value) - one_match
+            if expected > np.log(7) or one_match < np.log(0.003):
                 return Estimate(second - first, 0.0)
         return smooth
 
@@ -149,7 +151,7 @@ class _Pair:
             return self._within(max(map(kth_smallest, self.distances, wanted.tolist())))
 
         for step in range(steps):
-            smaller = zip(range(step + 1, steps), (1.8, 2.5), strict=False)
+            smaller = zip(range(step + 1, steps), (2, 3), strict=False)
             if all(at(step).agrees_with(at(other), errors) for other, errors in smaller):
                 break
         return at(step)
@@ -158,8 +160,10 @@ class _Pair:
         points, log_weights = [], []
         for sample, distances in zip(self.samples, self.distances, strict=True):
             inside = np.flatnonzero(distances <= radius)
-            used = inside[:: -(-len(inside) // (2 * _MOST_IN_BALL))]
+            used = inside[:: -(-len(inside) // (3 * _MOST_IN_BALL // 2))]
             points.append((sample.summaries[used] - self.norm.target) / self.norm.scales)
             lost = _log_mass(sample.log_weights[inside]) - _log_mass(sample.log_weights[used])
-            log_weights.append(sample.log_weights[used] + lost)
+            # The same kernel on both models leaves their ratio alone, and evens out the weights.
+            biweight = 2 * np.log1p(-np.square(distances[used] / (1.05 * radius + _EXACT)))
+            log_weights.append(sample.log_weights[used] + lost + biweight)
         return local_log_ratio(points, log_weights)

@@ -8,7 +8,7 @@ import numpy as np
 
 from likefree.analysis.checking.aspects import structure_of
 from likefree.analysis.checking.statistics import Statistics
-from likefree.analysis.choice.evidence import Sample, common_norm, widest_radius
+from likefree.analysis.choice.evidence import Sample, common_norm, radius_to_cover
 from likefree.analysis.choice.search import Search
 from likefree.arrays import Array, require_memory
 from likefree.distances.summary import Norm
@@ -82,7 +82,7 @@ class Gatherer:
         contenders = {name: sample for name, sample in samples.items() if sample.reaches(target)}
         if contenders:
             self.norm = common_norm(list(contenders.values()), target)
-            radius = widest_radius(list(contenders.values()), self.norm)
+            radius = radius_to_cover(list(contenders.values()), self.norm)
         for done, (name, search) in enumerate(searches.items()):
             if self.stopped == "interrupted":
                 return

@@ -10,7 +10,8 @@ from likefree.arrays import Array
 from likefree.weighted import Weighted, effective_size, normalised
 
 # On the standardised quadratic terms, from all but absent to all but free.
-_PENALTIES = (1e4, 300.0, 10.0, 0.3, 0.003)
+_PENALTIES = (1000.0, 30.0, 1.0, 0.01)
+_MOST_VARIANCE = 6.0
 _MOST_CROSSED = 16
 _MOST_STEPS = 30
 
@@ -37,20 +38,22 @@ def local_log_ratio(points: Sequence[Array], log_weights: Sequence[Array]) -> Es
     design, linear = _terms(points, shares)
     origin, design = design[0], design[1:]
 
-    best, coefficients = (np.inf, 0.0, 0.0), np.zeros(len(origin))
+    fits: list[tuple[float, float, float]] = []
+    coefficients = np.zeros(len(origin))
     for penalty in _PENALTIES:
         ridge = np.full(len(origin), penalty)
-        ridge[: linear + 1], ridge[0] = min(penalty / 30, 10), 1e-9
+        ridge[: linear + 1], ridge[0] = penalty / 30, 1e-9
         coefficients, loss, inverse = _fit(design, labels, weights, ridge, coefficients)
         scores = design * (weights * (labels - expit(design @ coefficients)))[:, None]
         spread = inverse @ (scores.T @ scores)
-        # Takeuchi's criterion, which is the leave-one-out loss to first order.
-        criterion = loss + np.trace(spread)
-        if criterion > best[0]:
-            break
         variance = max(origin @ spread @ inverse @ origin, origin @ inverse @ origin)
-        best = (criterion, origin @ coefficients, variance)
-    _, logit, variance = best
+        if fits and variance > _MOST_VARIANCE:
+            break  # The samples hardly overlap, and only the penalty keeps the fit finite.
+        # Takeuchi's criterion, which is the leave-one-out loss to first order.
+        fits.append((loss + np.trace(spread), origin @ coefficients, variance))
+    # A penalty that does well on average may still bias the origin, if that lies in a tail.
+    _, freest, variance = fits[-1]
+    logit = min(fit for fit in fits if (fit[1] - freest) ** 2 <= variance / 2)[1]
     # The odds averaged over the fit's uncertainty (MacKay, 1992), and no surer than the rows allow.
     centre, limit = np.log(sizes[1] / sizes[0]), np.log(sizes.sum()) + 2
     change = np.clip((logit - centre) / np.sqrt(1 + np.pi * variance / 8), -limit, limit)

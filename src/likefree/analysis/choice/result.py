@@ -84,12 +84,21 @@ class Choice(Displayed):
 
     @property
     def verdict(self) -> str:
-        best, probabilities = self.best, self.probabilities
+        best = self.best
         if not self.fits:
             return (
-                f"No model fits: none produces data like these. {best} comes nearest, "
-                "but the probabilities only rank models that are all wrong."
+                f"No model fits: data like these are rare under every one "
+                f"(p at most {max(self.pvalues.values()):.2g}). {best} is the most probable "
+                f"({self.probabilities[best]:.3f}), but that only ranks models that all miss "
+                "something."
             )
+        if self.pvalues[best] < MISFIT:
+            rarity = f"Data like these are rare under it, however (p = {self.pvalues[best]:.2g})."
+            return f"{self._comparison()} {rarity}"
+        return self._comparison()
+
+    def _comparison(self) -> str:
+        best, probabilities = self.best, self.probabilities
         rival = max((name for name in self.names if name != best), key=probabilities.__getitem__)
         factor = self.bayes_factor(best, rival)
         opening = f"{best} is the most probable model ({probabilities[best]:.3f})"

@@ -1,0 +1,270 @@
+"""lf.choose against exact model probabilities."""
+
+import json
+import signal as signals
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import signal, special, stats
+from trust_cases import CASES, coins, point_null
+
+import likefree as lf
+from likefree import files
+
+pytestmark = pytest.mark.filterwarnings("ignore::likefree.LikefreeWarning")
+
+METHODS = ["auto", "rejection", "regression", "forest"]
+
+
+def first(result):
+    return next(iter(result.probabilities.values()))
+
+
+def noise(centre=0.0, sd=1.0, **settings):
+    return lf.Model(
+        lambda rng, mu: rng.normal(mu, sd / np.sqrt(2)),
+        {"mu": stats.norm(centre, sd / np.sqrt(2))},
+        batched=True,
+        **settings,
+    )
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "point null, prior sd 1",
+        "Poisson or geometric, 10 counts",
+        "two beta priors on a coin",
+        "regression, prior sd 2",
+        "sharp or blurred",
+    ],
+)
+def test_the_default_matches_conjugate_examples(case):
+    models, observed, exact = CASES[case]()
+    assert abs(first(lf.choose(models, observed, rng=1)) - exact) < 0.04
+
+
+def test_a_very_wide_prior_is_no_obstacle_to_the_default_alone():
+    models, observed, exact = point_null(10**5, 1.0)
+    default, plain = (
+        lf.choose(models, observed, simulations=10_000, method=method, rng=1)
+        for method in ("auto", "rejection")
+    )
+    assert np.log(default.bayes_factor("null", "free")) == pytest.approx(
+        special.logit(exact), abs=0.25
+    )
+    assert plain.probabilities["free"] == 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_with_prior_weights_and_tables_of_unequal_size(method):
+    rng = np.random.default_rng(0)
+    tables = {"a": rng.normal(0, 1, 30_000), "b": rng.normal(1.5, 1, 8000)}
+    result = lf.choose(tables, 1.0, method=method, prior={"a": 3, "b": 1}, rng=1)
+    factor = stats.norm.pdf(1) / stats.norm.pdf(0.5)
+    assert result.probabilities["a"] == pytest.approx(3 * factor / (3 * factor + 1), abs=0.04)
+    assert result.bayes_factors["a"]["b"] == pytest.approx(factor, rel=0.2)
+    # The best rule is right with probability Φ(0.75), and each row has 200 trials or more.
+    assert np.diag(result.confusion_matrix) == pytest.approx(stats.norm.cdf(0.75), abs=0.11)
+    assert result.confusion_matrix.sum(axis=1) == pytest.approx(1)
+
+
+def test_the_confusion_matrix_is_cross_validated():
+    rng = np.random.default_rng(0)
+    alike = {name: rng.normal(size=(3000, 4)) for name in "ab"}
+    matrix = lf.choose(alike, np.zeros(4), rng=1).confusion_matrix
+    assert np.trace(matrix) / 2 == pytest.approx(0.5, abs=0.045)
+
+
+def test_rejection_on_the_human_table(reference_data):
+    table = pd.read_csv(reference_data / "tables/human_sim.csv.gz", index_col=0)
+    observed = pd.read_csv(reference_data / "tables/human_obs.csv", index_col=0)
+    tables = {name: table.loc[name] for name in ("bott", "const", "exp")}
+    tables["exp"] = tables["exp"].iloc[:, ::-1]  # Columns are matched by name.
+    expected = {
+        "Hausa": [0.034, 0.307, 0.659],
+        "Italian": [0.951, 0.044, 0.005],
+        "Chinese": [0.715, 0.250, 0.035],
+    }
+    for name, figures in expected.items():
+        result = lf.choose(tables, observed.loc[name], method="rejection", keep=7500)
+        assert list(result.probabilities.values()) == pytest.approx(figures, abs=0.001)
+
+
+def test_g_and_k_beats_the_normal_model_on_the_returns(reference_data):
+    x = files.read_sheet(reference_data / "returns/cad_log_returns.csv").numbers()[:, -1]
+    models = {"normal": lf.models.normal(x), "gandk": lf.models.gandk(x)}
+    assert lf.choose(models, x, simulations=20_000, rng=1).probabilities["gandk"] > 0.99
+
+
+def test_built_in_and_users_models_get_shared_summaries():
+    rng, n = np.random.default_rng(0), 300
+    scale = {"s": stats.lognorm(1)}
+    own = {
+        "laplace": lf.Model(lambda rng, s: rng.laplace(0, s, n), scale, summary=np.std),
+        "ar": lf.Model(lambda rng, s: signal.lfilter([s], [1, -0.6], rng.normal(size=n)), scale),
+    }
+    for truth in ("normal", "laplace", "ar"):
+        x = own[truth].simulator(rng, 1.0) if truth in own else rng.normal(size=n)
+        result = lf.choose({"normal": lf.models.normal(x), **own}, x, simulations=4500, rng=1)
+        assert result.probabilities[truth] > 0.9
+        assert result.simulations <= 4500
+
+
+def test_long_memory_against_short():
+    rng = np.random.default_rng(0)
+    series = {
+        "long": lf.stats.fgn(0.85, 500, rng=rng),
+        "short": lf.stats.arfima(0, 500, ar=[0.75], rng=rng),
+    }
+    for truth, x in series.items():
+        models = {"long": lf.models.fgn(x), "short": lf.models.arfima(x, d=0, order=(1, 0))}
+        assert lf.choose(models, x, simulations=8000, rng=1).probabilities[truth] > 0.9
+
+
+def test_a_model_with_the_datas_own_marginal_is_called_unfair():
+    x = lf.stats.fgn(0.7, 100, rng=0)
+    models = {"own": lf.models.fgn(x, marginal="empirical"), "normal": lf.models.fgn(x)}
+    with pytest.warns(lf.LikefreeWarning, match="own always reproduces"):
+        lf.choose(models, x, simulations=2000, rng=1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_that_cannot_produce_the_data_has_probability_zero(method):
+    def binomial(n):
+        return lf.Model(lambda rng, p: rng.binomial(n, p), {"p": stats.uniform()}, batched=True)
+
+    broken = lf.Model(lambda rng, p: p * np.nan, {"p": stats.uniform()}, batched=True)
+    models = {"ten": binomial(10), "twenty": binomial(20), "broken": broken}
+    result = lf.choose(models, 11, simulations=6000, method=method, rng=1)
+    assert result.probabilities == {"ten": 0, "twenty": 1, "broken": 0}
+    assert result.bayes_factor("twenty", "ten") == np.inf
+    assert "2,000 of 2,000 simulations of broken failed" in result.warnings[0]
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["best"] == "twenty"
+    assert "broken" in str(result)
+
+
+def test_a_model_that_skips_the_observed_count_has_probability_zero():
+    def counts(step):
+        prior = {"rate": stats.uniform(0, 20 / step)}
+        return lf.Model(lambda rng, rate: step * rng.poisson(rate), prior, batched=True)
+
+    assert first(lf.choose({"even": counts(2), "any": counts(1)}, 7, simulations=8000, rng=1)) == 0
+
+
+def test_failures_count_against_a_model_and_a_constraint_does_not():
+    def model(simulator, where=None):
+        return lf.Model(
+            simulator, lf.Prior({"a": stats.norm(), "b": stats.norm()}, where=where), batched=True
+        )
+
+    def plain(rng, a, b):
+        return a + 0.1 * rng.normal(size=len(a))
+
+    models = {
+        "plain": model(plain),
+        "failing": model(lambda rng, a, b: np.where(b > 0, plain(rng, a, b), np.nan)),
+        "constrained": model(plain, lambda a: a > 0),
+    }
+    result = lf.choose(models, 1.0, simulations=30_000, rng=1)
+    assert list(result.probabilities.values()) == pytest.approx([2 / 7, 1 / 7, 4 / 7], abs=0.03)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_says_when_no_model_fits(method):
+    models = {"near": noise(1), "far": noise(-1)}
+    with pytest.warns(lf.LikefreeWarning, match="No model fits"):
+        result = lf.choose(models, 30.0, simulations=4000, method=method, rng=1)
+    assert not result.fits
+    assert sum(result.probabilities.values()) == pytest.approx(1)
+    assert lf.choose(models, 0.5, simulations=4000, method=method, rng=1).fits
+
+
+def test_a_small_budget_is_not_overconfident():
+    models, observed, exact = coins(19)
+    results = [lf.choose(models, observed, simulations=200, rng=seed) for seed in range(20)]
+    assert np.abs([first(result) - exact for result in results]).max() < 0.3
+    assert all("Monte Carlo error" in result.warnings[0] for result in results)
+
+
+def test_models_and_tables_mix():
+    table = lf.simulate(noise(0, 2), 20_000, rng=0)
+    result = lf.choose({"model": noise(), "table": table}, 1.0, simulations=10_000, rng=1)
+    assert result.bayes_factor("model", "table") == pytest.approx(2 * np.exp(-3 / 8), rel=0.1)
+
+
+def test_one_seed_gives_one_result_whatever_the_workers_and_across_a_store(tmp_path):
+    calls = []
+
+    def simulator(rng, mu):
+        calls.append(1)
+        return rng.normal(mu)
+
+    counted = lf.Model(simulator, {"mu": stats.norm()}, threadsafe=True)
+
+    def run(**options):
+        return lf.choose({"a": counted, "b": noise(1)}, 0.3, simulations=4000, **options).evidence
+
+    expected = run(rng=1, workers=1)
+    assert sum(calls) == 2000
+    assert run(rng=1, store=tmp_path / "store") == expected
+    calls.clear()
+    assert run(store=tmp_path / "store") == expected
+    assert sum(calls) < 100
+
+
+def test_a_timeout_is_shared_among_the_models():
+    def slow(rng, mu):
+        time.sleep(0.002)
+        return rng.normal(mu)
+
+    model = lf.Model(slow, {"mu": stats.norm()})
+    result = lf.choose({"a": model, "b": model}, 0.0, timeout=1.5, rng=1)
+    assert result.stop_reason == "timeout"
+    assert 0.2 < first(result) < 0.8
+
+
+def test_ctrl_c_keeps_the_result_so_far():
+    calls = []
+
+    def simulator(rng, mu):
+        calls.append(mu)
+        if len(calls) == 1500:
+            signals.raise_signal(signals.SIGINT)
+        return rng.normal(mu, np.sqrt(0.5))
+
+    models = {"a": noise(), "b": lf.Model(simulator, {"mu": stats.norm(0, np.sqrt(0.5))})}
+    with pytest.raises(lf.Interrupted) as caught:
+        lf.choose(models, 0.0, simulations=4000, rng=1)
+    assert caught.value.posterior.stop_reason == "interrupted"
+    assert first(caught.value.posterior) == pytest.approx(0.5, abs=0.08)
+
+
+def sample_model(summary):
+    return lf.Model(lambda rng, mu: rng.normal(mu, 1, 5), {"mu": stats.norm()}, summary=summary)
+
+
+@pytest.mark.parametrize(
+    ("models", "settings", "message"),
+    [
+        ({"a": sample_model(np.mean), "b": sample_model(np.median)}, {}, "different summaries"),
+        ({"a": sample_model(np.mean), "b": sample_model(None)}, {}, "different summaries"),
+        ({"a": np.ones((9, 5)), "b": np.ones((9, 2))}, {}, "'b' has 2 summaries and 'a' has 5"),
+        ({"a": {"x": [1, 2]}, "b": {"y": [1, 2]}}, {}, "'b' has the summaries y and 'a' has x"),
+        ({"a": noise()}, {}, "two or more models"),
+        ({"a": noise(), "b": "normal"}, {}, "'b' must be a lf.Model"),
+        (None, {"method": "best"}, "method must be one of auto"),
+        (None, {"prior": {"a": 1}}, "each of a, b"),
+        (None, {"prior": {"a": 1, "b": -1}}, "at least 0"),
+        (None, {"keep": 5}, "keep goes with"),
+        (None, {"simulations": 5}, "at least 20"),
+        (None, {"simulations": 10**12}, "GB of memory"),
+        (None, {"simulations": 50, "method": "rejection", "keep": 99}, "cannot keep 99"),
+    ],
+)
+def test_bad_input(models, settings, message):
+    models = models or {"a": sample_model(np.mean), "b": sample_model(lambda x: x.mean())}
+    with pytest.raises(lf.InputError, match=message):
+        lf.choose(models, [1.0, 2.0, 3.0, 4.0, 5.0], **settings)
