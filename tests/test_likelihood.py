@@ -242,6 +242,17 @@ def test_pair_under_a_constraint(rng):
     assert heights == pytest.approx([1, np.exp(-0.5), np.exp(-1), 0], abs=0.06)
 
 
+def test_pair_with_its_maximum_on_a_slanted_edge(rng):
+    """Multinomial counts of 30, 10 and 0."""
+    shares = rng.dirichlet([31, 11, 1], DRAWS)
+    posterior = posterior_of({"p": stats.dirichlet([1, 1, 1])}, p=shares)
+    likelihood = lf.integrated_likelihood(posterior, ("p[0]", "p[1]"))
+    assert likelihood.mle == pytest.approx((0.75, 0.25), abs=0.02)
+    assert likelihood(0.735, 0.245) == pytest.approx(0.98**40, abs=0.1)
+    assert likelihood(0.8, 0.3) < 1e-6
+    assert likelihood.interval()[1] == pytest.approx((0.113, 0.435), abs=0.03)
+
+
 def test_pair_of_an_integer_and_a_real(rng):
     prior = {"n": stats.randint(0, 3), "x": stats.uniform(-5, 15)}
     n = rng.choice(3, DRAWS, p=[0.2, 0.5, 0.3])
@@ -344,8 +355,8 @@ def test_bad_input(rng):
         ("c", "fixed"),
         ("v", r"such as 'v\[0\]'"),
         (("x", "x", "x"), "not 3"),
-        (("x", "x"), "determine each other"),
-        (("x", lambda x: np.exp(x)), "determine each other"),
+        (("x", "x"), "tied together"),
+        (("x", lambda x: x**2), "tied together"),
         (lambda x: 0 * x, "in every draw"),
     ]:
         with pytest.raises(lf.InputError, match=message):

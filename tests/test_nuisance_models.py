@@ -134,7 +134,7 @@ def test_neyman_scott_likelihood(tau):
     data = strata(spread=1.0)
     priors = {} if tau is None else {"means": stats.norm(0, tau)}
     model = lf.models.neyman_scott(data, **priors)
-    posterior = lf.smc(model, data, simulations=150_000, particles=15_000, rng=1).adjust()
+    posterior = lf.smc(model, data, simulations=200_000, particles=8000, rng=1).adjust()
     likelihood = lf.integrated_likelihood(posterior, "sigma")
     sigma, within = np.linspace(0.3, 3, 1000), data.var(axis=1, ddof=1).sum()
     exact = -100 * np.log(sigma) - within / (2 * sigma**2)
@@ -145,3 +145,19 @@ def test_neyman_scott_likelihood(tau):
     assert np.abs(likelihood(sigma) - np.exp(exact - exact.max())).max() < 0.05
     # The profile likelihood peaks at this inconsistent estimate.
     assert likelihood(np.sqrt(within / 200)) < 0.001
+
+
+def test_likelihood_of_a_loaded_posterior_and_of_a_table(tmp_path):
+    data = ([4, 1, 7], [3] * 9)
+    model = lf.models.poisson_ratio(data, rate1=RATE, rate2=RATE)
+    posterior = lf.rejection(model, data, simulations=500_000, rng=1).adjust()
+    posterior.save(tmp_path / "posterior")
+    rng = np.random.default_rng(2)
+    rates = model.prior.sample(500_000, rng)
+    table = lf.Table(rates, model.direct(rng, **rates))
+    from_table = lf.rejection(table, np.sqrt([12, 27])).adjust()
+    ratio = np.geomspace(0.1, 10, 200)
+    expected = lf.integrated_likelihood(posterior, "ratio")(ratio)
+    for other in (lf.load(tmp_path / "posterior"), from_table):
+        likelihood = lf.integrated_likelihood(other, lambda rate1, rate2: rate1 / rate2)
+        assert np.abs(likelihood(ratio) - expected).max() < 0.08

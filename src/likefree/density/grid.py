@@ -75,7 +75,7 @@ class Frame:
         return t
 
     def allows(self, points: Array) -> Array:
-        return ((points >= self.bounds[:, 0]) & (points <= self.bounds[:, 1])).all(axis=-1)
+        return np.asarray((points == points.clip(*self.bounds.T)).all(axis=-1))
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Grid:
 
     def interpolate(self, table: Array, points: Array, rates: Array | None = None) -> Array:
         """Tabulated logarithms at points, falling at `rates` past the ends; -inf past bounds."""
-        missing = np.isnan(points).any(axis=1)
+        missing = np.asarray(np.isnan(points).any(axis=1))
         points = np.where(missing[:, None], 0, points)
         position = [
             np.interp(t, axis.nodes, np.arange(len(axis.nodes)))

@@ -65,6 +65,6 @@ class Ratio:
         last = np.searchsorted(draws, min(12, draws[-1] / 2))
         sizes = exposure[: last + 2] @ np.exp(table[1] - table[1].max())
         closed = bool((sizes[1:].sum() / (sizes.sum() + 1e-300)) ** draws[last] < 1e-4)
-        if closed:  # Fall fast enough to leave about one draw beyond.
-            rate = max(rate, expected.sum() / abs(edges[2] - edges[1]))
+        if closed:  # Fall fast enough to leave only a few draws beyond.
+            rate = max(rate, expected.sum() / 3 / abs(edges[2] - edges[1]))
         return float(rate), closed

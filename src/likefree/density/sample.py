@@ -59,7 +59,7 @@ class Spread:
         few = min(5, total / 2)
         inner = self._at_rank(np.array([few, total - few]))
         widths = ends - self._at_rank(total * np.array([0.2, 0.8]))
-        fitted = ends + (ends - inner) / few
+        fitted = ends + 3 * (ends - inner) / few  # A tail is also shown by the gap after it.
         for side in np.flatnonzero(np.abs(bounds - ends) <= 2 * np.abs(widths)):
             edges = np.sort([bounds[side], ends[side], inner[side]])
             gap, last = mass(edges)[:: -1 if side else 1]

@@ -90,10 +90,11 @@ class _PoissonPair:
 
     def loglikelihood(self, data: Any, rate1: Any, rate2: Any) -> Array:
         samples = np.transpose(data) if self.in_columns else data
-        return sum(
+        first, second = (
             stats.poisson.logpmf(np.ravel(sample), rates[:, None]).sum(axis=1)
             for sample, rates in zip(normal_form(samples), _stacked(rate1, rate2).T, strict=True)
         )
+        return first + second
 
 
 def _stacked(*parameters: Any) -> Array:
@@ -134,6 +135,7 @@ def neyman_scott(data: Any, **priors: Any) -> Model:
         batched=True,
         direct=strata.direct,
         threadsafe=True,
+        structure="strata",
         summary_names=_SUMMARY_NAMES[: strata.summaries],
         sized_to=data,
         name="neyman_scott",

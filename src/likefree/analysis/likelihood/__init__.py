@@ -26,6 +26,9 @@ __all__ = ["Likelihood", "integrated_likelihood"]
 
 _RIVAL_WARPS = 12
 _LEAST_ESS = 10
+# Draws from a fitted density share its misfit, which only the held-out fifth of the simulations
+# could have shown: the errors are those of a sample a fifth of the size.
+_CAUTION_FOR_FITTED_DRAWS = 5**0.5
 
 
 def integrated_likelihood(
@@ -46,5 +49,7 @@ def integrated_likelihood(
     rng = np.random.default_rng(0)
     prior = denominator(posterior, quantities, rng)
     layout = lay_out(prior.sample, prior.measure, prior.atoms, _RIVAL_WARPS)
-    curve = Curve(Ratio(prior.sample, prior.measure, layout), rng, prior.error)
+    fitted = posterior.record.method == "infer" and posterior.effective_size is not None
+    caution = _CAUTION_FOR_FITTED_DRAWS if fitted else 1.0
+    curve = Curve(Ratio(prior.sample, prior.measure, layout), rng, prior.error, caution)
     return announce(Likelihood(curve, quantities.names, prior.supports, prior.sample))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import ndimage
 
 from likefree.arrays import Array
 from likefree.density.grid import Grid, mesh
@@ -12,38 +13,55 @@ from likefree.density.ratio import Ratio
 _NEGLIGIBLE = np.log(0.08)
 
 
+def _highest(table: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(table), table.shape)))
+
+
 def _around(node: tuple[int, ...]) -> tuple[slice, ...]:
     return tuple(slice(max(i - 1, 0), i + 2) for i in node)
+
+
+def _uncut(ratio: Ratio) -> Array:
+    """False where a constraint on a pair takes most of a cell, whose node may then be forbidden."""
+    if len(ratio.grid.axes) == 1:
+        return np.ones(ratio.grid.shape, dtype=bool)
+    mass = ratio.mass[1:-1, 1:-1]
+    reach = [min(axis.cells_per_knot, 3) for axis in ratio.grid.axes]
+    return np.pad(mass > 0.4 * ndimage.maximum_filter(mass, reach), 1, mode="edge")
 
 
 class Curve:
     """The log likelihood at the nodes of a grid, with 0 at its top.
 
     `prior_error(grid, count, rng)` draws errors of the log prior density at the nodes, if the
-    ratio's measure has any that its cells' variances do not hold.
+    ratio's measure has any that its cells' variances do not hold. `caution` multiplies the
+    fit's own errors.
     """
 
     def __init__(
         self,
         ratio: Ratio,
         rng: np.random.Generator,
-        prior_error: Callable[[Grid, int, np.random.Generator], Array] | None = None,
+        prior_error: Callable[[Grid, int, np.random.Generator], Array] | None,
+        caution: float,
     ) -> None:
         self.grid = grid = ratio.grid
         self._counts, self._exposure = ratio.nearby(ratio.counts), ratio.nearby(ratio.exposure)
         self._seen = self._counts > 0.5
         self._seen.flat[np.argmax(self._counts)] = True
         # No prior draws nearby means a constraint, except in a strip that is thin all along.
-        self._possible = self._exposure > 0
-        for k in range(len(grid.axes)):
+        self._possible, self._whole = self._exposure > 0, _uncut(ratio)
+        for k in range(0 if grid.frame.shear else len(grid.axes)):
             others = tuple(j for j in range(len(grid.axes)) if j != k)
-            self._possible |= self._counts.sum(axis=others, keepdims=True) < 50
+            thin = self._counts.sum(axis=others, keepdims=True) < 50
+            self._possible, self._whole = self._possible | thin, self._whole | thin
         # The curve may rise right up to an end at which it drops, or at which the prior stops.
         has_margin = [[ratio.mass.take(-s, k).any() for s in (0, 1)] for k in range(len(grid.axes))]
-        self._walls = ratio.closed | (~np.array(has_margin) & np.isfinite(grid.frame.bounds))
+        self._prior_stops = ~np.array(has_margin) & np.isfinite(grid.frame.bounds)
+        self._walls = ratio.closed | self._prior_stops
 
         count = 2000 if len(grid.axes) == 1 else 400
-        errors = ratio.smooth.draw(count, rng) - ratio.table
+        errors = caution * (ratio.smooth.draw(count, rng) - ratio.table)
         if prior_error is not None:
             errors += prior_error(grid, count, rng)
         # Only differences matter, so measure everything from the posterior's average.
@@ -67,18 +85,19 @@ class Curve:
 
     def _find_top(self, fitted: Array, errors: Array) -> tuple[int, ...]:
         """The highest node among those known about as well as the one that is surely highest."""
-        known = self._seen & (self._error <= max(0.35, 1.5 * self._error[self._seen].min()))
+        seen = self._seen & self._whole if (self._seen & self._whole).any() else self._seen
+        known = seen & (self._error <= max(0.35, 1.5 * self._error[seen].min()))
         surest = np.argmax(np.where(known, fitted - 2.5 * self._error, -np.inf))
-        trusted = self._seen & (self._error <= 1.5 * self._error.flat[surest])
-        top = np.unravel_index(np.argmax(np.where(trusted, fitted, -np.inf)), fitted.shape)
-        crest = top
-        while fitted[_around(crest)][self._possible[_around(crest)]].max() > fitted[crest]:
-            around = _around(crest)
-            heights = np.where(self._possible[around], fitted[around], -np.inf)
-            step = np.unravel_index(np.argmax(heights), heights.shape)
-            crest = tuple(a.start + i for a, i in zip(around, step, strict=True))
+        trusted = seen & (self._error <= 1.5 * self._error.flat[surest])
+        crest = top = _highest(np.where(trusted, fitted, -np.inf))
+        heights = np.where(self._whole, fitted, -np.inf)
+        while heights[around := _around(crest)].max() > fitted[crest]:
+            crest = tuple(
+                a.start + i for a, i in zip(around, _highest(heights[around]), strict=True)
+            )
         # Going on uphill must be harmless, or surely a gain.
-        rise, doubt = fitted[crest] - fitted[top], np.std(errors[:, *crest] - errors[:, *top])
+        by_node = np.moveaxis(errors, 0, -1)
+        rise, doubt = fitted[crest] - fitted[top], np.std(by_node[crest] - by_node[top])
         expected = rise > 1.5 * doubt or (self._walls & self._at_ends(crest)).any()
         return crest if min(rise, doubt) < 0.05 or (expected and doubt < 0.3) else top
 
@@ -88,6 +107,8 @@ class Curve:
     def _read_ends(self, ratio: Ratio) -> None:
         """Find the ends past which the draws say nothing, though the curve is still high there."""
         self.closed, self.rates = ratio.closed, ratio.rates.copy()
+        if self.grid.frame.shear:  # The bounds do not say where a slanted edge is.
+            self.rates[1, self._prior_stops[1]] = 1e9
         self.open = np.zeros_like(self.closed)
         table = self.table if self.table.ndim == 1 else np.where(self._seen, self.table, -np.inf)
         for k, side in np.argwhere(~self._walls):
@@ -100,8 +121,8 @@ class Curve:
     def top_is_found(self) -> bool:
         """False if the curve was still rising where the draws grew too few to follow it."""
         around = _around(self._top)
-        rising = (self._overshoot[around][self._possible[around]] > 1e-9).any()
-        higher = (self._overshoot > 2 * self._error)[self._seen].any()
+        rising = (self._overshoot[around][self._whole[around]] > 1e-9).any()
+        higher = (self._overshoot > 2 * self._error)[self._seen & self._whole].any()
         return not (rising or higher or (self.open & self._at_ends(self._top)).any())
 
     @property
@@ -142,7 +163,7 @@ class Curve:
         Errors are near normal in the likelihood root, sqrt(-2 log L), also at the top. The band is
         as many standard deviations wide there as holds that share of the fit's own random curves.
         """
-        contenders = self._possible & (self._error < 0.7)
+        contenders = self._whole & (self._error < 0.7)
         contenders[self._top] = True
         tops = self._draws[:, contenders].max(axis=1).reshape(-1, *[1] * self.table.ndim)
         roots = np.sqrt(2 * (tops - self._draws).clip(0))
@@ -182,7 +203,7 @@ class Curve:
             for a in self.grid.axes
         ]
         points = self.grid.frame.inverse(mesh(fine).reshape(-1, 2))
-        near_draws = self.grid.interpolate(1.0 * self._seen, points) > 0
+        near_draws = self.grid.interpolate(1.0 * (self._seen & self._whole), points) > 0
         inside = np.vstack([points[(self.log(points) >= cut) & near_draws], self.summit])
         extent = np.stack([inside.min(axis=0), inside.max(axis=0)], axis=1)
         for k, side in np.argwhere(self.open):

@@ -1,6 +1,7 @@
 """The prior of a quantity where its posterior lies, from the best source that there is."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +19,6 @@ from likefree.prior.draws import PriorDraws
 from likefree.prior.joint import Prior
 from likefree.prior.univariate import Marginal
 from likefree.results.posterior import Posterior
-
 
 _MOST_PLAIN_NUMBERS = 2**23
 
@@ -50,9 +50,10 @@ def denominator(
                 raise InputError(f"{name} is {column[0]:g} in every draw, so it has no likelihood")
         if len(atoms) == 2 and all(values is None for values in atoms):
             steps = np.diff(points[np.argsort(points[:, 0]), 1])
-            if steps.min() >= 0 or steps.max() <= 0:
+            columns = posterior.layout.subset(quantities.needs)[0].width
+            if columns == 1 or steps.min() >= 0 or steps.max() <= 0:
                 pair = " and ".join(quantities.names)
-                raise InputError(f"{pair} determine each other, so ask for one of them")
+                raise InputError(f"{pair} are tied together, so ask for one of them")
         limits = np.array([support.bounds for support in supports], dtype=float)
         return Denominator(Sample(points, weights, limits, posterior.ess), supports, atoms, Exact())
 
@@ -74,7 +75,10 @@ def denominator(
     _, theta, z = needed.propose(chains, lambda n: rng.standard_normal((n, needed.dimension)))
     values = quantities(theta, needed.layout)
     # Three times as far out in the normal coordinates, draws crowd against any bound.
-    result = surveyed(np.concatenate([values, evaluate(3 * z)]))
+    survey = values
+    with suppress(InputError):  # A user's function may overflow out there.
+        survey = np.concatenate([values, evaluate(3 * z)])
+    result = surveyed(survey)
     count = _plain_draws_needed(result.sample, values)
     if count * needed.layout.width <= _MOST_PLAIN_NUMBERS:
         draws = quantities(needed.draw(int(count), rng), needed.layout)

@@ -141,5 +141,5 @@ def _redundancy(history: Array, families: Array, sample: Sample) -> float:
         for score in (rank, np.abs(rank)):
             centred = score - score.mean()
             totals = np.bincount(families, centred.sum(axis=0))
-            worst = max(worst, totals @ totals / max(np.sum(centred**2), 1))
+            worst = max(worst, float(totals @ totals) / max(float(np.sum(centred**2)), 1))
     return worst

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Quantities:
     """A quantity, a pair of them, or one with two components, as columns of floats."""
 
     def __init__(self, posterior: Posterior, wanted: QuantityLike | Sequence[QuantityLike]) -> None:
-        listed = wanted if isinstance(wanted, tuple | list) else [wanted]
+        listed: Sequence[Any] = wanted if isinstance(wanted, tuple | list) else [wanted]
         self._parts = [posterior.quantity(part) for part in listed]
         self.needs = {name for part in self._parts for name in part.needs}
         names: list[str] = []
