@@ -7,6 +7,7 @@ vector parameter, `theta`.
 import numpy as np
 from scipy import stats
 
+import likefree as lf
 from benchmarks.timing import reference_data
 
 
@@ -88,6 +89,11 @@ TASKS = {
     "sir": (sir, stats.lognorm(np.array([0.5, 0.2]), scale=np.array([0.4, 0.125]))),
     "lotka_volterra": (lotka_volterra, stats.lognorm(0.5, scale=np.exp([-0.125, -3, -0.125, -3]))),
 }
+
+
+def model_of(task):
+    simulator, prior = TASKS[task]
+    return lf.Model(simulator, {"theta": prior}, batched=True)
 
 
 def published(task, number):

@@ -6,14 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.weighted import Weighted
+from likefree.weighted import Weighted, effective_size, moments, systematic_indices
 
 _NUMBERS_IN_CACHE = 2**16
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+def log_sum(terms: Array) -> Array:
+    """log Σ exp over the first axis; several times faster than SciPy's on small arrays."""
+    top = terms.max(axis=0)
+    return top + np.log(np.exp(np.maximum(terms - top, -700.0)).sum(axis=0))
 
 
 def standard_normal_log_density(points: Array) -> Array:
     squares = np.einsum("ij,ij->i", points, points)
-    return np.asarray(-0.5 * (squares + points.shape[1] * np.log(2 * np.pi)))
+    return np.asarray(-0.5 * (squares + points.shape[1] * LOG_2PI))
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Mixture:
     @cached_property
     def _log_heights(self) -> Array:
         log_volumes = np.log(np.diagonal(self._roots, axis1=1, axis2=2)).sum(axis=1)
-        return np.log(self.shares) - log_volumes - 0.5 * self.means.shape[1] * np.log(2 * np.pi)
+        return np.log(self.shares) - log_volumes - 0.5 * self.means.shape[1] * LOG_2PI
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         components = rng.choice(len(self.shares), size=count, p=self.shares)
@@ -56,51 +63,113 @@ class Mixture:
         return np.asarray(self._log_heights[:, None] - 0.5 * terms)
 
     def log_density(self, points: Array) -> Array:
-        terms = self.log_terms(points)
-        top = terms.max(axis=0)
-        return np.asarray(top + np.log(np.exp(terms - top).sum(axis=0)))
+        return log_sum(self.log_terms(points))
+
+
+def blend(parts: list[Mixture], shares: Array) -> Mixture:
+    """One mixture of several, without the components that are too light to matter."""
+    weights = np.concatenate([s * part.shares for s, part in zip(shares, parts, strict=True)])
+    keep = weights > 1e-5 * weights.max()
+    means = np.concatenate([part.means for part in parts])
+    covariances = np.concatenate([part.covariances for part in parts])
+    return Mixture(weights[keep] / weights[keep].sum(), means[keep], covariances[keep])
+
+
+class Fitter:
+    """Weighted EM on one set of points, for any number of components.
+
+    A Gaussian's log density is linear in (1, x, xxᵀ). With those products stored, each E step and
+    each M step is one matrix product. `floor` is added to each column's variance.
+    """
+
+    def __init__(self, points: Array, weights: Array, floor: Array | float = 0.0) -> None:
+        self.size = effective_size(weights)
+        self.weights = weights * self.size / weights.sum()
+        self.centre, covariance = moments(points, weights)
+        # Correlations need about as many draws as dimensions before they mean anything.
+        doubt = np.clip(((len(covariance) + 1) / self.size) ** 4, 1e-9, 1)
+        variances = doubt * np.diag(covariance) + floor + 1e-26
+        self.covariance = (1 - doubt) * covariance + np.diag(variances)
+        self.root = np.linalg.cholesky(self.covariance)
+        self.white = np.linalg.inv(self.root) @ (points - self.centre).T
+        self.pairs = np.triu_indices(len(covariance))
+
+    @cached_property
+    def products(self) -> Array:
+        d, n = self.white.shape
+        products = np.empty((1 + d + len(self.pairs[0]), n))
+        products[0], products[1 : 1 + d] = 1.0, self.white
+        row = 1 + d
+        for i in range(d):
+            np.multiply(self.white[i], self.white[i:], out=products[row : row + d - i])
+            row += d - i
+        return products
+
+    def fit(self, components: int, steps: int, rng: np.random.Generator) -> Mixture:
+        if components == 1:
+            return Mixture(np.ones(1), self.centre[None], self.covariance[None])
+        return self.improve(self._seed(components, rng), steps)
+
+    def _seed(self, components: int, rng: np.random.Generator) -> Array:
+        """Starting responsibilities, by k-means++ on a weighted subsample."""
+        pool = self.white[:, systematic_indices(self.weights, 20 * components, rng)]
+        centres, gaps = [], np.ones(pool.shape[1])
+        while len(centres) < components and gaps.any():
+            totals = np.cumsum(gaps)
+            centres.append(pool[:, np.searchsorted(totals, rng.random() * totals[-1])])
+            new = np.linalg.norm(pool - centres[-1][:, None], axis=0)
+            gaps = np.minimum(gaps, new) if len(centres) > 1 else new
+        chosen = np.array(centres)
+        closeness = chosen @ self.white - 0.5 * np.vecdot(chosen, chosen)[:, None]
+        return (closeness == closeness.max(axis=0)).astype(float)
+
+    def improve(self, responsibilities: Array, steps: int) -> Mixture:
+        previous = -np.inf
+        for _ in range(steps):
+            terms = self._log_terms(*self._maximise(responsibilities))
+            top = terms.max(axis=0)
+            terms -= top
+            responsibilities = np.exp(np.maximum(terms, -50.0, out=terms), out=terms)
+            total = responsibilities.sum(axis=0)
+            responsibilities /= total
+            score = self.weights @ (top + np.log(total))
+            if abs(score - previous) < 0.2:
+                break
+            previous = score
+        weights, means, covariances = self._maximise(responsibilities)
+        return Mixture(
+            weights, self.centre + means @ self.root.T, self.root @ covariances @ self.root.T
+        )
+
+    def _maximise(self, responsibilities: Array) -> tuple[Array, Array, Array]:
+        d = len(self.centre)
+        weighted = responsibilities * self.weights
+        sums = weighted @ self.products.T
+        counts = sums[:, 0] ** 2 / (np.einsum("kn,kn->k", weighted, weighted) + 1e-300)
+        alive = counts >= min(3.0, counts.max())
+        sums, counts = sums[alive], counts[alive, None, None]
+        mass = sums[:, 0]
+        means = sums[:, 1 : 1 + d] / mass[:, None]
+        second = np.empty((len(mass), d, d))
+        second[:, *self.pairs] = second[:, *self.pairs[::-1]] = sums[:, 1 + d :] / mass[:, None]
+        covariances = second - means[:, :, None] * means[:, None, :]
+        shares = mass / mass.sum()
+        # One imaginary point of the average shape keeps small components from collapsing.
+        pooled = (shares @ covariances.reshape(len(mass), -1)).reshape(d, d)
+        return shares, means, (counts * covariances + pooled) / (counts + 1) + 1e-6 * np.eye(d)
+
+    def _log_terms(self, weights: Array, means: Array, covariances: Array) -> Array:
+        precisions = np.linalg.inv(covariances)
+        linear = (precisions @ means[:, :, None])[:, :, 0]
+        constant = np.log(weights) - 0.5 * (
+            np.linalg.slogdet(covariances)[1] + (linear * means).sum(axis=1)
+        )
+        square = precisions[:, *self.pairs] * np.where(self.pairs[0] == self.pairs[1], -0.5, -1.0)
+        return np.concatenate([constant[:, None], linear, square], axis=1) @ self.products
 
 
 def fit_mixture(
     sample: Weighted, components: int, rng: np.random.Generator, iterations: int = 10
 ) -> Mixture:
-    """Weighted expectation–maximisation from k-means++ seeds.
-
-    Components with few draws behind them widen or vanish, so none collapses onto a point.
-    """
-    points, weights = sample.values, sample.weights
-    variances = np.maximum(np.square(sample.std()), 1e-26)
-    membership = _seed_membership(points / np.sqrt(variances), weights, components, rng)
-    mixture = _maximise(points, membership * weights, variances)
-    for _ in range(iterations if components > 1 else 0):
-        terms = mixture.log_terms(points)
-        membership = np.exp(terms - terms.max(axis=0))
-        mixture = _maximise(points, membership * (weights / membership.sum(axis=0)), variances)
-    return mixture
-
-
-def _seed_membership(
-    points: Array, weights: Array, components: int, rng: np.random.Generator
-) -> Array:
-    squares: list[Array] = []
-    chances = weights
-    while len(squares) < components and chances.sum() > 0:
-        centre = points[rng.choice(len(points), p=chances / chances.sum())]
-        squares.append(np.square(points - centre).sum(axis=1))
-        chances = weights * np.min(squares, axis=0)
-    return np.asarray(np.argmin(squares, axis=0) == np.arange(len(squares))[:, None])
-
-
-def _maximise(points: Array, masses: Array, variances: Array) -> Mixture:
-    dimension = points.shape[1]
-    shares = masses.sum(axis=1)
-    sizes = shares**2 / np.maximum(np.square(masses).sum(axis=1), 1e-300)
-    alive = (sizes > dimension + 2) | (shares == shares.max())
-    masses, shares, sizes = masses[alive] / shares[alive, None], shares[alive], sizes[alive]
-    means = masses @ points
-    centred = np.ascontiguousarray(points.T) - means[..., None]
-    covariances = (centred * masses[:, None]) @ centred.transpose(0, 2, 1)
-    # Correlations need about as many draws as dimensions before they mean anything.
-    doubt = np.clip(np.square((dimension + 1) / sizes), 1e-12, 1)[:, None, None]
-    diagonals = np.eye(dimension) * (covariances + doubt**2 * variances)
-    return Mixture(shares / shares.sum(), means, (1 - doubt) * covariances + doubt * diagonals)
+    """Components with few draws behind them widen or vanish, so none collapses onto a point."""
+    return Fitter(sample.values, sample.weights).fit(components, iterations, rng)

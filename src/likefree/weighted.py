@@ -19,6 +19,14 @@ def effective_size(weights: Array) -> float:
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
+def moments(points: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted mean and covariance of the rows, with no correction for their number."""
+    shares = weights / weights.sum()
+    mean = shares @ points
+    centred = points - mean
+    return mean, (centred.T * shares) @ centred
+
+
 def systematic_indices(weights: Array, count: int, rng: np.random.Generator) -> Array:
     """`count` indices, in random order, each within one of its expected number of copies."""
     cumulative = np.cumsum(weights)
@@ -56,8 +64,7 @@ class Weighted:
         return np.sqrt(squares.mean() * self._bessel)
 
     def covariance(self) -> Array:
-        centred = (self.values - self.mean()).reshape(len(self), -1)
-        return np.asarray((centred.T * self.weights) @ centred * self._bessel)
+        return moments(self.values.reshape(len(self), -1), self.weights)[1] * self._bessel
 
     def quantile(self, probabilities: Any) -> Any:
         """Always one of the draws, so that it stays in the support, also a discrete one."""

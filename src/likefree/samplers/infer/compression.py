@@ -16,8 +16,9 @@ PENALTIES = 10.0 ** np.arange(-7.0, 1.5, 0.5)
 
 
 def squash(values: Array) -> Array:
-    """Nearly the identity within two units of zero, and logarithmic far from it."""
-    return 4 * np.arcsinh(values / 4)
+    """The identity within three units of zero, and logarithmic far from it."""
+    inner = np.clip(values, -3, 3)
+    return inner + 2 * np.arcsinh((values - inner) / 2)
 
 
 def whitener(centred: Array) -> tuple[Array, Array]:
@@ -47,7 +48,7 @@ class Scaling:
         logged = (ordered[0] >= 0) & (observed[columns] >= 0) & np.isfinite(unit)
         offset = np.where(logged, unit * np.where(ordered[0] > 0, 1e-3, 1.0), 1.0)
         logs = np.log(np.abs(marks) + offset)
-        logged &= _skew(logs) < _skew(marks)
+        logged &= _skew(logs) < _skew(marks) - 0.05
         marks = np.where(logged, logs, marks)
         spread = np.maximum((marks[3] - marks[1]) / 2, (marks[4] - marks[0]) / 400)
         # A feature that seldom leaves one value is scaled by how far it goes when it does.
@@ -114,37 +115,57 @@ def associated(values: Array, others: Array) -> Array:
     return np.abs(a.T @ b).max(axis=1, initial=0.0) / np.sqrt(len(a))
 
 
+def explained(values: Array, others: Array) -> Array:
+    """For each column of `values`, how far above chance all `others` together explain it, as
+    Wilson and Hilferty's normal score of a chi-square."""
+    centred = others - others.mean(axis=0)
+    white = centred @ whitener(centred)[0]
+    standard = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-300)
+    freedom = max(white.shape[1], 1)
+    chi_square = np.square(white.T @ standard).sum(axis=0) / len(values)
+    return (np.cbrt(chi_square / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)
+
+
 def screen(scaled: Array, z: Array) -> Array:
-    """The features that are related to the parameters, alone or given other such features."""
+    """The features that are related to the parameters: alone, given those, or all together."""
 
     def related(values: Array, to: Array) -> Array:
         targets = np.column_stack([to, second_moments(to)])
         tests = max(values.shape[1], 1) * targets.shape[1]
         return associated(values, targets) > np.sqrt(2 * np.log(tests)) + 0.3
 
-    keep = related(scaled, z)
-    if 0 < keep.sum() < min(len(z) / 4, len(keep)):
-        rest = residuals(np.column_stack([z, scaled[:, ~keep]]), scaled[:, keep])
-        keep[~keep] = related(rest[:, z.shape[1] :], rest[:, : z.shape[1]])
-    return keep
+    keep, d = related(scaled, z), z.shape[1]
+    if keep.all() or keep.sum() > len(z) / 4:
+        return keep
+    rest = residuals(np.column_stack([z, scaled[:, ~keep]]), scaled[:, keep])
+    more = related(rest[:, d:], rest[:, :d])
+    rest = residuals(rest[:, np.append(np.ones(d, bool), ~more)], rest[:, d:][:, more])
+    keep[~keep] = more
+    together = len(z) > 2 * len(keep) and explained(rest[:, :d], rest[:, d:]).max() > 3
+    return keep | together
 
 
 @dataclass(frozen=True)
 class Compression:
-    """Features to summaries, which are measured from the observation's."""
+    """Features to summaries, which are measured from the observation's.
+
+    Features that equalled the observation's in every simulation learned from are `pinned`.
+    """
 
     scaling: Scaling
     centre: Array
     slopes: Array
     origin: Array
     standardise: Array
+    pinned: dict[int, float]
 
     def __call__(self, features: Array) -> tuple[Array, Array]:
         """The summaries, and how unusual each row's features are: 1 is the edge of the bulk."""
         centred = self.scaling(features) - self.centre
         standard = centred @ self.standardise
         summaries = centred @ self.slopes - self.origin
-        return summaries, np.sqrt(np.vecdot(standard, standard))
+        strays = (features[:, list(self.pinned)] != list(self.pinned.values())).any(axis=1)
+        return summaries, np.where(strays, np.inf, np.sqrt(np.vecdot(standard, standard)))
 
 
 def compress(features: Array, z: Array, observed: Array) -> tuple[Compression, Array]:
@@ -174,4 +195,6 @@ def compress(features: Array, z: Array, observed: Array) -> tuple[Compression, A
     # Directions in which the features hardly vary would make any real data seem unusual.
     damping = np.sqrt(variances / (variances + 0.02))
     damping /= np.quantile(np.linalg.norm(white * damping, axis=1), 0.95) + 1e-300
-    return Compression(scaling, centre, slopes, origin, whiten * damping), summaries - origin
+    pinned = {int(j): observed[j] for j in np.flatnonzero((features == observed).all(axis=0))}
+    compression = Compression(scaling, centre, slopes, origin, whiten * damping, pinned)
+    return compression, summaries - origin

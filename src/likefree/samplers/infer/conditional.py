@@ -12,21 +12,18 @@ import numpy as np
 from scipy.special import ndtr
 
 from likefree.arrays import Array
-from likefree.mixture import Mixture
+from likefree.mixture import Fitter, Mixture, blend, log_sum
 from likefree.samplers.infer import network
-from likefree.samplers.infer.em import Fitter, blend, log_sum, moments
 from likefree.samplers.infer.experts import Experts
 from likefree.samplers.infer.location import Adjustment, LocationScale
 from likefree.samplers.infer.recalibration import Ranks
-from likefree.weighted import effective_size
+from likefree.weighted import effective_size, moments
 
 HELD = 5  # One simulation in so many is held out.
 WIDEST_MIXTURE = 30
 NETWORKS = 6
-import os
-
-V = int(os.environ.get("V", 0))
-CAUTION = float(os.environ.get("CAU", 0.7))
+# A candidate must gain this many standard errors, which chance does about one time in twelve.
+CAUTION = 0.7
 
 
 class Learner(Protocol):
@@ -110,6 +107,17 @@ class Candidate:
     origin: tuple[Family, Mixture] | None = None
 
 
+def worth(sample: Sample) -> float:
+    """How many exact posterior draws would give means and sds as precise as a fit to `sample`.
+
+    A regression's variance at the observation grows by its leverage there. Learning the curvature
+    and choosing among the learners about doubles it, as repeated runs on conjugate models show.
+    """
+    centre, covariance = moments(sample.summaries, sample.weights)
+    leverage = centre @ np.linalg.solve(covariance + 1e-8 * np.eye(len(centre)), centre)
+    return effective_size(sample.weights) / (2 * (1 + leverage) if len(centre) else 1)
+
+
 def stack(scores: Array, weights: Array) -> tuple[Array, Array]:
     """The shares of the rows of `scores` whose mixture scores best, and that mixture's scores."""
     top = scores.max(axis=0)
@@ -172,15 +180,6 @@ class Contest:
             # A second chance is cheap only while the components are few.
             misses += 1 if components <= 4 or record == -np.inf else 2
             misses *= not (helps or (catching_up and record > -np.inf))
-            if V:
-                print(
-                    "   ",
-                    name,
-                    reach,
-                    components,
-                    round(fitter.size),
-                    "%.4f %.4f" % (score, self._mean(self.scores)),
-                )
             if score > record:
                 best, record = components, score
             components *= 2
@@ -191,7 +190,7 @@ class Contest:
         sample = self.sample
         # In few dimensions a mixture does as well, and in many neither has the data.
         suited = self.width and 6 <= self.columns <= WIDEST_MIXTURE and len(sample) >= 1500
-        if not suited or self._uneven() < float(os.environ.get("BEND", 0.2)):
+        if not suited or self.gain(self.scores, self.candidates[0].scores) < 0.4:
             return
         steps = int(np.clip(len(sample), 1500, 10_000))
         misses = 0
@@ -200,12 +199,6 @@ class Contest:
                 sample.z, sample.summaries, sample.weights, self.held, steps, self.rng, stopped
             )
             misses += self.admit(self._judge("network", trained, len(sample))) < 0.002
-            if V:
-                print(
-                    "net",
-                    self._mean(trained.log_density(self.test.z, self.test.summaries)),
-                    self._mean(self.scores),
-                )
             if misses >= 1 + (self.candidates[-1].name == "network") or stopped():
                 return
 
@@ -216,7 +209,7 @@ class Contest:
         parts, size, learners = [], 0.0, {}
         for candidate, share in zip(chosen, shares.tolist(), strict=True):
             parts.append(self._refit(candidate).at(np.zeros(self.width)))
-            size += share * effective_size(self.sample.weights[: candidate.reach])
+            size += share * worth(self.sample[: candidate.reach])
             learners[candidate.name] = learners.get(candidate.name, 0.0) + share
         ranks = None
         if self.effort.final:
@@ -227,11 +220,6 @@ class Contest:
     def _ranks(self, learner: Learner) -> Array:
         gates, means, sds = learner.margins(self.near.summaries)
         return np.einsum("kn,kdn->nd", gates, ndtr((self.near.z.T - means) / sds))
-
-    def _uneven(self) -> float:
-        """What the stack gains over posteriors of one shape."""
-        simple = [c for c in self.candidates if c.name == "adjustment"] or self.candidates[:1]
-        return self.gain(self.scores, self.stacked(simple)[1])
 
     def _mean(self, scores: Array) -> float:
         return float(np.average(scores, weights=self.test.weights))

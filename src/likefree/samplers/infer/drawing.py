@@ -12,6 +12,8 @@ from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import Fit
 from likefree.samplers.infer.recalibration import Tilt, tilt
 
+STRAY = 0.002
+
 
 @dataclass(frozen=True)
 class Draws:
@@ -21,6 +23,7 @@ class Draws:
     learned: Array
     mixture: Mixture
     tilt: Tilt
+    span: tuple[Array, Array]
     failing: FailureRegion | None
 
     @classmethod
@@ -34,7 +37,12 @@ class Draws:
         correction = (
             tilt(estimate.mixture, estimate.ranks, trial) if estimate.ranks else Tilt({}, 1)
         )
-        return cls(focus, learned, estimate.mixture, correction, failing)
+        # Gaussian tails go on where no simulation came near the data. Under a heavy-tailed prior,
+        # a few such draws would ruin the moments.
+        lower, upper = fit.span
+        lower = np.where((trial < lower).mean(axis=0) < STRAY, lower, -np.inf)
+        upper = np.where((trial > upper).mean(axis=0) < STRAY, upper, np.inf)
+        return cls(focus, learned, estimate.mixture, correction, (lower, upper), failing)
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         prior = self.focus.prior
@@ -48,7 +56,8 @@ class Draws:
         points = np.empty((0, len(self.learned)))
         while len(points) < count:
             more = self.mixture.draw(count, rng)
-            more = more[self.tilt.bound * rng.random(count) < self.tilt(more)]
+            inside = ((more >= self.span[0]) & (more <= self.span[1])).all(axis=1)
+            more = more[inside & (self.tilt.bound * rng.random(count) < self.tilt(more))]
             points = np.vstack([points, more[~self.failing.holds(more)] if self.failing else more])
         needed = self.focus.needed
         z = rng.standard_normal((count, len(needed)))

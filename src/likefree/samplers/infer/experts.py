@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.mixture import Mixture
-from likefree.samplers.infer.em import LOG_2PI, log_sum
+from likefree.mixture import LOG_2PI, Mixture, log_sum
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.samplers.infer.em import moments
+from likefree.weighted import moments
 
 MOST_NEIGHBOURS = 16
 MOST_POINTS = 10_000

@@ -198,6 +198,7 @@ def choose_reading(
     least, greatest = min(rows.min(), observed.min()), max(rows.max(), observed.max())
     support: Support = "real" if least < 0 else "unit" if greatest <= 1 else "positive"
     layouts = [(width, by) for width in range(1, WIDEST_UNIT + 1) for by in (False, True)][1:]
+    layouts = [(width, by) for width, by in layouts if width == 1 or length >= 3 * width]
     if len(shape) > 1:
         layouts += [(shape[0], True), (shape[-1], False)]
     some = slice(max(100, min(1000, 100_000 // length)))

@@ -15,7 +15,7 @@ from likefree.prior.draws import PriorDraws
 from likefree.prior.functions import ByName
 from likefree.prior.joint import Prior
 from likefree.prior.layout import Layout
-from likefree.samplers.infer.compression import Scaling, whitener
+from likefree.samplers.infer.compression import Scaling, associated, explained
 
 # Up to this many coordinates are learned without asking whether the data inform them.
 FEW = 12
@@ -25,16 +25,8 @@ CENTRING = 6
 def evidence(features: Array, z: Array, observed: Array) -> Array:
     """How many standard errors above chance the features explain each coordinate or its square."""
     scaled = Scaling.fit(features, observed)(features)
-    scaled -= scaled.mean(axis=0)
-    scaled /= scaled.std(axis=0) + 1e-300
-    white = scaled @ whitener(scaled)[0]
     targets = np.hstack([z, np.abs(z)])
-    targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) * np.sqrt(len(z)) + 1e-300)
-    freedom = max(white.shape[1], 1)
-    chi_square = np.square(white.T @ targets).sum(axis=0)
-    # Wilson and Hilferty's normal score for all features together, and the best single one's.
-    together = (np.cbrt(chi_square / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)
-    alone = np.abs(scaled.T @ targets).max(axis=0, initial=0.0) - 1
+    together, alone = explained(targets, scaled), associated(targets, scaled) - 1
     return np.maximum(together, alone).reshape(2, -1).max(axis=0)
 
 

@@ -30,12 +30,13 @@ MOST_NUMBERS = 2**21
 
 @dataclass(frozen=True)
 class Fit:
-    """An estimate for the coordinates `learned`, from `used` simulations."""
+    """An estimate for the coordinates `learned`, from `used` simulations within `span`."""
 
     estimate: Estimate
     learned: Array
     gate: Gate
     used: int
+    span: tuple[Array, Array]
     outside: bool
 
     @property
@@ -57,7 +58,9 @@ def choose_rows(
     if matches is not None:
         return rng.permutation(matches)[:most]
     if last is not None:
-        return near_rows(pool, last.gate, 0.85 if effort.final else 0.6, most, rng)
+        rows = near_rows(pool, last.gate, 0.85 if effort.final else 0.6, rng)
+        # Too close to the observation, the summaries could not be learned again for the next round.
+        return (rows if effort.final else rng.permutation(rows))[:most]
     # With no summaries yet, close in on the observation by thirds, learning them afresh.
     rows, enough = rng.permutation(len(pool)), min(most, max(QUICK.rows, len(pool) // 10))
     while len(rows) > enough:
@@ -98,4 +101,6 @@ def learn(
         order = order[kept]
     sample = Sample(z[order][:, learned], summaries[order], weights)
     result = estimate(sample, effort, rng, stopped)
-    return Fit(result, learned, Gate(compression, observed), len(sample), outside)
+    near = sample.z[: max(len(sample) // 3, 2000)]
+    span = near.min(axis=0), near.max(axis=0)
+    return Fit(result, learned, Gate(compression, observed), len(sample), span, outside)

@@ -13,8 +13,8 @@ import numpy as np
 from likefree.arrays import Array
 from likefree.mixture import Mixture
 from likefree.samplers.infer.compression import squash
-from likefree.samplers.infer.em import moments
 from likefree.samplers.infer.experts import Experts
+from likefree.weighted import moments
 
 SCALE_STEPS = 3
 MOST_LOG_SCALE = 3.0
@@ -43,7 +43,7 @@ class Basis:
     def __call__(self, summaries: Array) -> Array:
         white = (summaries - self.centre) @ self.whiten
         first, second = np.triu_indices(white.shape[1], 1)
-        bent = squash(white)
+        bent = squash(1.5 * white)
         terms = np.column_stack(
             [np.ones(len(white)), white, bent**2, bent[:, first] * bent[:, second]]
         )
@@ -96,6 +96,9 @@ class LocationScale:
         log_scales = np.clip(terms @ self.log_scale, -MOST_LOG_SCALE, MOST_LOG_SCALE)
         return terms @ self.location, np.exp(log_scales)
 
+    def log_volume(self, summaries: Array) -> Array:
+        return np.log(self(summaries)[1] * np.diag(self.root)).sum(axis=1)
+
     def residuals(self, z: Array, summaries: Array) -> Array:
         centres, scales = self(summaries)
         return (z - centres) @ np.linalg.inv(self.root).T / scales
@@ -119,7 +122,7 @@ class Adjustment:
         )
 
     def log_density(self, z: Array, summaries: Array) -> Array:
-        volume = np.log(self.frame(summaries)[1] * np.diag(self.frame.root)).sum(axis=1)
+        volume = self.frame.log_volume(summaries)
         return self.shape.log_density(self.frame.residuals(z, summaries)) - volume
 
     def margins(self, summaries: Array) -> tuple[Array, Array, Array]:

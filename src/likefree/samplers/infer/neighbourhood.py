@@ -41,12 +41,12 @@ def nearest_first(distances: Array, rng: np.random.Generator) -> Array:
     return shuffled[np.argsort(distances[shuffled], stable=True)]
 
 
-def near_rows(pool: Pool, gate: Gate, share: float, most: int, rng: np.random.Generator) -> Array:
-    """The rows of all rounds that come as near as `share` of the latest round does."""
+def near_rows(pool: Pool, gate: Gate, share: float, rng: np.random.Generator) -> Array:
+    """The rows that come as near as `share` of the latest round does, nearest first."""
     distances = gate.distances(pool.features)
     latest = distances[pool.latest :] if len(pool) - pool.latest >= 20 else distances
     within = (distances <= np.quantile(latest, share, method="lower")) & np.isfinite(distances)
-    return nearest_first(distances, rng)[: min(most, max(within.sum(), 100))]
+    return nearest_first(distances, rng)[: max(within.sum(), 100)]
 
 
 def on_same_edges(features: Array, observed: Array) -> Array:
@@ -56,7 +56,9 @@ def on_same_edges(features: Array, observed: Array) -> Array:
     """
     edges = (observed == features.min(axis=0)) | (observed == features.max(axis=0))
     same = (features[:, edges] == observed[edges]).all(axis=1)
-    return same | (same.sum() < max(100, len(same) / 20))
+    # Among many features one matters little, and is not worth most of the simulations.
+    least = len(same) / (20 if len(observed) <= 3 else 2)
+    return same | (same.sum() < max(100, least))
 
 
 def exact_matches(pool: Pool, observed: Array) -> Array | None:
@@ -101,10 +103,11 @@ def thin(weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
 def lies_outside(summaries: Array) -> bool:
     """Whether the observation, at the origin, is much lonelier than almost any simulation."""
     others = summaries[:: 1 + len(summaries) // 1500]
-    probes = np.vstack([np.zeros(others.shape[1]), others[:: 1 + len(others) // 150]])
+    probes = others[:: 1 + len(others) // 150]
     squares = np.vecdot(probes, probes)[:, None] - 2 * probes @ others.T + np.vecdot(others, others)
-    loneliness = np.sqrt(np.abs(np.partition(squares, 5, axis=1)[:, 5]))
-    return bool(loneliness[0] > max(1.5 * np.quantile(loneliness[1:], 0.99), 0.5))
+    usual = np.quantile(np.partition(squares, 5, axis=1)[:, 5], 0.99)
+    own = np.partition(np.vecdot(summaries, summaries), 2)[2]
+    return bool(own > max(1.5**2 * usual, 0.5**2))
 
 
 def plain_order(pool: Pool, observed: Array, rng: np.random.Generator) -> Array:

@@ -1,8 +1,8 @@
 """The costly learner: a small mixture density network (Bishop, 1994), in float32 NumPy.
 
 Two hidden layers give each component's weight, mean and triangular precision factor. The network
-models what a linear regression leaves over, so it starts as that regression. Arrays carry the
-batch on their last axis, which keeps every operation contiguous.
+models what a location–scale regression leaves over, so it starts as that regression. Arrays carry
+the batch on their last axis, which keeps every operation contiguous.
 """
 
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from itertools import pairwise
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.mixture import Mixture
-from likefree.samplers.infer.em import LOG_2PI, log_sum, moments
+from likefree.mixture import LOG_2PI, Mixture, log_sum
+from likefree.samplers.infer.location import LocationScale
 
 HIDDEN = 32
 COMPONENTS = 16
@@ -103,34 +103,31 @@ class Layers:
 @dataclass(frozen=True)
 class Network:
     layers: Layers
-    centre: Array
-    spread: Array
-    intercept: Array
-    slope: Array
-    root: Array
+    frame: LocationScale
 
-    def _inputs(self, summaries: Array) -> Array:
-        return np.ascontiguousarray(((summaries - self.centre) / self.spread).T, np.float32)
+    def inputs(self, summaries: Array) -> Array:
+        basis = self.frame.basis
+        return np.ascontiguousarray(((summaries - basis.centre) @ basis.whiten).T, np.float32)
 
-    def _linear(self, summaries: Array) -> Array:
-        return self.intercept + summaries @ self.slope
-
-    def _targets(self, z: Array, summaries: Array) -> Array:
-        return (np.linalg.inv(self.root) @ (z - self._linear(summaries)).T).astype(np.float32)
+    def targets(self, z: Array, summaries: Array) -> Array:
+        return np.ascontiguousarray(self.frame.residuals(z, summaries).T, np.float32)
 
     def log_density(self, z: Array, summaries: Array) -> Array:
-        scores = self.layers.score(self._inputs(summaries), self._targets(z, summaries))
-        return scores - np.log(np.diag(self.root)).sum() - 0.5 * z.shape[1] * LOG_2PI
+        scores = self.layers.score(self.inputs(summaries), self.targets(z, summaries))
+        return scores - self.frame.log_volume(summaries) - 0.5 * z.shape[1] * LOG_2PI
 
     def _components(self, summaries: Array) -> tuple[Array, Array, Array]:
         """Weights (k, n), means (k, n, d) and square roots of the covariances (k, n, d, d)."""
-        output = self.layers.forward(self._inputs(summaries))[2].astype(float)
+        output = self.layers.forward(self.inputs(summaries))[2].astype(float)
         logits, means, log_diagonal, off = self.layers.split(output)
         d = self.layers.dimension
         factors = np.zeros((d, d, *logits.shape))
         factors[self.layers.upper], factors[np.diag_indices(d)] = off, np.exp(log_diagonal)
-        roots = self.root @ np.linalg.inv(factors.transpose(2, 3, 0, 1))
-        means = self._linear(summaries) + means.transpose(1, 2, 0) @ self.root.T
+        centres, scales = self.frame(summaries)
+        roots = (self.frame.root * scales[:, None, :]) @ np.linalg.inv(
+            factors.transpose(2, 3, 0, 1)
+        )
+        means = centres + (means.transpose(1, 2, 0) * scales) @ self.frame.root.T
         return np.exp(logits - log_sum(logits)), means, roots
 
     def margins(self, summaries: Array) -> tuple[Array, Array, Array]:
@@ -140,7 +137,7 @@ class Network:
     def at(self, summary: Array) -> Mixture:
         weights, means, roots = (part[:, 0] for part in self._components(summary[None]))
         covariances = roots @ roots.mT
-        return Mixture(weights, means, covariances * (1 + 1e-10 * np.eye(len(self.root))))
+        return Mixture(weights, means, covariances * (1 + 1e-10 * np.eye(means.shape[1])))
 
 
 def train(
@@ -153,15 +150,9 @@ def train(
     stopped: Callable[[], object] = bool,
 ) -> Network:
     """Adam on the rows that are not `held` out, which choose among the running averages."""
-    width = summaries.shape[1]
-    mean, covariance = moments(np.column_stack([summaries, z]), weights)
-    given, cross = covariance[:width, :width] + 1e-9 * np.eye(width), covariance[:width, width:]
-    slope = np.linalg.solve(given, cross)
-    root = np.linalg.cholesky(covariance[width:, width:] - cross.T @ slope)
-    layers, gradient, average, best = (Layers(width, z.shape[1]) for _ in range(4))
-    intercept = mean[width:] - mean[:width] @ slope
-    network = Network(best, mean[:width], np.sqrt(np.diag(given)), intercept, slope, root)
-    x, y = network._inputs(summaries), network._targets(z, summaries)
+    layers, gradient, average, best = (Layers(summaries.shape[1], z.shape[1]) for _ in range(4))
+    network = Network(best, LocationScale.fit(z[~held], summaries[~held], weights[~held]))
+    x, y = network.inputs(summaries), network.targets(z, summaries)
     held_x, held_y = np.ascontiguousarray(x[:, held]), np.ascontiguousarray(y[:, held])
 
     # Half of each weight, on the log scale, goes into how often its row is drawn.

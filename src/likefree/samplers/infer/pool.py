@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.samplers.infer.em import log_sum
+from likefree.mixture import log_sum
 from likefree.samplers.proposals import Proposal
 
 

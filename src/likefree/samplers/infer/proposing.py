@@ -7,8 +7,7 @@ mode that was missed come back (Hesterberg, 1995).
 
 import numpy as np
 
-from likefree.mixture import Mixture
-from likefree.samplers.infer.em import blend
+from likefree.mixture import Mixture, blend
 
 MOST_COMPONENTS = 16
 SHARES = np.array([0.8, 0.17, 0.03])
