@@ -21,7 +21,8 @@ import likefree as lf
 from likefree.samplers.convergence import rhat_and_ess
 
 pytestmark = pytest.mark.filterwarnings("error")
-every_sampler = pytest.mark.parametrize("method", ["rejection", "smc", "mcmc"])
+every_sampler = pytest.mark.parametrize("method", ["rejection", "smc", "mcmc", "infer"])
+with_a_distance = pytest.mark.parametrize("method", ["rejection", "smc", "mcmc"])
 
 
 def run(method, model, observed, simulations=60_000, rng=1, **settings):
@@ -169,7 +170,7 @@ def test_units_do_not_matter(method):
     np.testing.assert_allclose(fit(1e-13, 1e9), fit(1, 1), rtol=1e-6)
 
 
-@every_sampler
+@with_a_distance
 def test_an_unreachable_tolerance_ends_with_the_best_population_and_the_reason(method):
     def at_least_260(simulated, observed):
         return 260 + abs(simulated[0] - observed[0])
@@ -182,7 +183,7 @@ def test_an_unreachable_tolerance_ends_with_the_best_population_and_the_reason(m
     assert matches(posterior, "mu", *normal_mean_posterior(1.0))
 
 
-@every_sampler
+@with_a_distance
 def test_a_tolerance_gives_that_tolerance_s_own_posterior(method):
     posterior = run(method, normal_mean(), 1.0, distance="euclidean", tolerance=1.0)
     mu = np.linspace(-5, 5, 2001)
@@ -198,7 +199,7 @@ def test_heavily_tied_counts_neither_stall_nor_bias(method):
         lambda rng, rate: rng.poisson(rate), {"rate": stats.expon(0, 0.4)}, batched=True
     )
     exact = stats.gamma(1 + 3, scale=1 / 3.5)
-    assert matches(run(method, model, 3), "rate", exact.mean(), exact.std())
+    assert matches(run(method, model, 3, 150_000), "rate", exact.mean(), exact.std())
 
 
 def test_ties_in_a_sorted_table_are_not_broken_by_its_order():
@@ -214,7 +215,7 @@ def test_both_modes_keep_their_share(method):
     assert matches(run(method, model, 2.0), lambda x: x > 0, *exact)
 
 
-@pytest.mark.parametrize("method", ["smc", "mcmc"])
+@pytest.mark.parametrize("method", ["smc", "mcmc", "infer"])
 def test_two_hundred_idle_parameters_do_no_harm(method):
     prior = {"mu": stats.norm(0, 20), "idle": stats.norm(np.zeros(200))}
     model = lf.Model(lambda rng, mu, idle: rng.normal(mu, 0.5), prior, batched=True)
