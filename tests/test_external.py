@@ -13,6 +13,8 @@ from scipy import stats
 
 import likefree as lf
 
+pytestmark = pytest.mark.filterwarnings("ignore::likefree.errors.LikefreeWarning")
+
 RNG = np.random.default_rng(0)
 
 

@@ -36,7 +36,7 @@ def two_cores(job, duration, simulations, target):
     began = time.perf_counter()
     table = lf.simulate(busy_model(duration), simulations, rng=1, workers=2)
     elapsed = time.perf_counter() - began
-    efficiency = sum(map(duration, table["mu"])) / (2 * elapsed)
+    efficiency = sum(map(duration, table["mu"].tolist())) / (2 * elapsed)
     return Row(job, "two perfect cores", efficiency, target, f"{simulations:,} simulations")
 
 
