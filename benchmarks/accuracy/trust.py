@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 from scipy import special, stats
-from tests.trust_cases import CASES
 
 import likefree as lf
 from likefree import files
+from tests.trust_cases import CASES
 
 DATA_SETS = 200
 SEEDS = 5

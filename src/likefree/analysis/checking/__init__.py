@@ -53,8 +53,7 @@ def check(
         model.with_summary(statistics), observed, simulations=budget, method="check", **options
     ) as runner:
         require_memory(64 * budget * len(runner.target), f"a check with {budget:,} simulations")
-        theta = posterior.draw_all_parameters(budget, runner.rng)
-        stages = runner.successes(theta[model.prior.allows(theta)])
+        stages = runner.successes(posterior.draw_all_parameters(budget, runner.rng))
         rows = np.vstack([runner.target, *(values for _, values in stages)])
         runner.require_success()
         if len(rows) <= _LEAST_ROWS:

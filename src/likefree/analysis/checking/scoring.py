@@ -33,7 +33,7 @@ def scores(rows: Array) -> Array:
 
     count = len(rows)
     normal = ndtri((rankdata(rows, axis=0) - 0.5) / count)
-    inner = min(max(count // 50, 8), count - 1)
+    inner = min(max(count // 10, 8), count - 1)
     step = ndtri(1 - 1.5 / count) - ndtri(1 - (inner + 0.5) / count)
     ordered, columns = np.sort(rows, axis=0), np.arange(rows.shape[1])
     for sign, tail, row in ((1, -ordered[::-1], rows.argmax(0)), (-1, ordered, rows.argmin(0))):

@@ -14,14 +14,15 @@ _MOST_REFERENCE_ROWS = 5000
 
 
 def neighbours(summaries: Array, target: Array) -> Array:
-    """`target`, then the rows nearest to it.
+    """`target`, then rows drawn with chances that fall as a Gaussian kernel about it.
 
     They surround a target that the model can produce, and lie to one side of any other. Unlike the
-    whole table, they are not spread out by a wide prior.
+    whole table, they are not spread out by a wide prior. A sharp cut would also trim their tails.
     """
-    distances = fit_norm("scaled", summaries, target)(summaries)
+    squares = np.square(np.minimum(fit_norm("scaled", summaries, target)(summaries), 1e150))
+    keys = (squares - squares.min()) / np.random.default_rng(0).exponential(size=len(squares))
     count = int(np.clip(len(summaries) // 8, *_NEIGHBOURS))
-    return np.vstack([target, summaries[nearest_rows(distances, count)]])
+    return np.vstack([target, summaries[nearest_rows(keys, count)]])
 
 
 def remoteness_pvalue(summaries: Array, target: Array) -> float:

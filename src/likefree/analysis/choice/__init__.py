@@ -18,6 +18,7 @@ from likefree.analysis.choice.gathering import Gatherer
 from likefree.analysis.choice.result import Choice
 from likefree.analysis.choice.sharing import aligned, common_target, share_summaries
 from likefree.arrays import Array, whole_number
+from likefree.data import shapes_of, size_of
 from likefree.distances.summary import Norm, fit_norm
 from likefree.errors import InputError, Interrupted, SimulationError
 from likefree.model import Model
@@ -31,7 +32,8 @@ __all__ = ["Choice", "choose"]
 
 Method = Literal["auto", "rejection", "regression", "forest"]
 
-SIMULATIONS_PER_MODEL = 30_000
+_DEFAULT_PER_MODEL = (3000, 30_000)
+_DEFAULT_NUMBERS = 2 * 10**8
 _LEAST_PER_MODEL = 10
 _ROUGH = 0.03
 _LOCAL_METHODS = {"rejection": classifiers.by_rejection, "regression": classifiers.by_regression}
@@ -52,7 +54,8 @@ def choose(
     Args:
         models: By name, each a `Model`, a `Table` or a matrix of simulated summaries.
         observed: The data, or their summaries if there is no model to compute them.
-        simulations: The hard budget of all models together; by default 30,000 for each.
+        simulations: The hard budget of all models together; by default 30,000 for each, and
+            as few as 3000 for very long data.
         method: "auto" aims its simulations at the data and has nothing to tune. The others are
             the classic methods, on simulations from the priors.
         prior: Weights of the models, equal by default, whatever the sizes of their tables.
@@ -66,7 +69,8 @@ def choose(
         raise InputError('keep goes with method="rejection" or method="regression"')
     keep = None if keep is None else whole_number(keep, "keep")
     runnable = {name: c for name, c in candidates.items() if isinstance(c, Model)}
-    budget = SIMULATIONS_PER_MODEL * len(runnable)
+    affordable = _DEFAULT_NUMBERS // max(size_of(shapes_of(observed)), 1)
+    budget = int(np.clip(affordable, *_DEFAULT_PER_MODEL)) * len(runnable)
     if simulations is not None:
         budget = whole_number(simulations, "simulations", _LEAST_PER_MODEL * len(runnable) or 1)
 
@@ -174,8 +178,10 @@ def _weigh(
         if keep is not None and keep > len(table):
             raise InputError(f"cannot keep {keep:,} of only {len(table):,} simulations")
         share = 100 if method == "rejection" else 10
-        keep = keep or max(min(max(len(table) // share, 1000), 10_000, len(table) // 10), 1)
-        local = _LOCAL_METHODS[method]
+        keep = keep or max(
+            min(max(len(table) // share, 1000), 10_000, len(table) // 10), min(len(table), 20)
+        )
+        local, errors = _LOCAL_METHODS[method], errors + 2 / np.sqrt(keep)
         evidence = local(table, fit_norm("scaled", table.summaries, target), keep)
         validate = partial(classifiers.local_confusion, local, table, keep, seed)
     if (evidence * reached).any():
@@ -212,7 +218,11 @@ def _doubts(result: Choice, errors: Array) -> list[str]:
 
 def _copied(samples: Mapping[str, Sample], target: Array) -> list[str]:
     """A model that is built from the data, such as one with their own marginal, cannot lose."""
-    rows = {name: np.vstack([target, s.summaries[:200]]) for name, s in samples.items() if len(s)}
+    rows = {
+        name: np.vstack([target, s.summaries[:200]]) for name, s in samples.items() if len(s) >= 200
+    }
+    if not rows:
+        return []
     untied = [np.diff(np.sort(own, axis=0), axis=0).all(axis=0) for own in rows.values()]
     continuous = (np.array(untied) & [varying(own) for own in rows.values()]).any(axis=0)
     return [

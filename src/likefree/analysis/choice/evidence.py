@@ -44,6 +44,12 @@ class Sample:
     def __len__(self) -> int:
         return len(self.summaries)
 
+    @property
+    def most_in_ball(self) -> int:
+        """Most of the rows that were aimed at the data, or of all if none was."""
+        aimed = len(self) - self.prior_rows or len(self)
+        return max(min(int(_SHARE_IN_BALL * aimed), _MOST_IN_BALL), 1)
+
     def reaches(self, target: Array) -> bool:
         """False if `target` lies beyond all the rows by three times the length of their tail.
 
@@ -87,7 +93,7 @@ def log_evidences(samples: Sequence[Sample], norm: Norm) -> list[Estimate]:
             for k, sample in enumerate(samples)
         ]
 
-    radius = min(kth_smallest(d, _most_in_ball(len(d))) for d in distances)
+    radius = min(map(kth_smallest, distances, [sample.most_in_ball for sample in samples]))
     masses = [
         _log_mass(s.log_weights[d <= radius]) for s, d in zip(samples, distances, strict=True)
     ]
@@ -95,10 +101,6 @@ def log_evidences(samples: Sequence[Sample], norm: Norm) -> list[Estimate]:
     best = int(np.argmax([estimate.value for estimate in estimates]))
     again = estimates[best].value > 1 and (len(samples) > 2 or np.isinf(estimates[best].value))
     return against(best) if again else estimates
-
-
-def _most_in_ball(count: int) -> int:
-    return max(min(int(_SHARE_IN_BALL * count), _MOST_IN_BALL), 1)
 
 
 def _log_mass(log_weights: Array) -> float:
@@ -132,7 +134,7 @@ class _Pair:
             typical = np.median(weights[distances <= kth_smallest(distances, _LEAST_IN_BALL)])
             one_match = typical - max(first, second)
             expected = (smooth.value if absent else -smooth.value) - one_match
-            if expected > np.log(7) or one_match < np.log(0.003):
+            if expected > np.log(7) or one_match < np.log(0.01):
                 return Estimate(second - first, 0.0)
         return smooth
 
@@ -141,7 +143,7 @@ class _Pair:
         return [(s.log_weights, d) for s, d in zip(self.samples, self.distances, strict=True)]
 
     def _smooth(self) -> Estimate:
-        counts = np.array([_most_in_ball(len(sample)) for sample in self.samples])
+        counts = np.array([sample.most_in_ball for sample in self.samples])
         least = max(_LEAST_IN_BALL, 10 * len(self.norm.target))
         steps = 1 + max(int(np.log(counts.max() / least) / np.log(3)), 0)
 
@@ -151,8 +153,12 @@ class _Pair:
             return self._within(max(map(kth_smallest, self.distances, wanted.tolist())))
 
         for step in range(steps):
-            smaller = zip(range(step + 1, steps), (2, 3), strict=False)
-            if all(at(step).agrees_with(at(other), errors) for other, errors in smaller):
+            smaller = [at(other) for other in range(step + 1, min(step + 3, steps))]
+            # A ball that is too large for the proposals has uneven weights, and is the noisier.
+            if all(
+                at(step).agrees_with(other, errors) and at(step).error <= 1.2 * other.error
+                for other, errors in zip(smaller, (2, 3), strict=False)
+            ):
                 break
         return at(step)
 

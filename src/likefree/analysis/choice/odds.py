@@ -12,6 +12,7 @@ from likefree.weighted import Weighted, effective_size, normalised
 # On the standardised quadratic terms, from all but absent to all but free.
 _PENALTIES = (1000.0, 30.0, 1.0, 0.01)
 _MOST_VARIANCE = 6.0
+_USUAL_BIAS = 0.2
 _MOST_CROSSED = 16
 _MOST_STEPS = 30
 
@@ -51,9 +52,12 @@ def local_log_ratio(points: Sequence[Array], log_weights: Sequence[Array]) -> Es
             break  # The samples hardly overlap, and only the penalty keeps the fit finite.
         # Takeuchi's criterion, which is the leave-one-out loss to first order.
         fits.append((loss + np.trace(spread), origin @ coefficients, variance))
-    # A penalty that does well on average may still bias the origin, if that lies in a tail.
-    _, freest, variance = fits[-1]
-    logit = min(fit for fit in fits if (fit[1] - freest) ** 2 <= variance / 2)[1]
+    # A penalty that does well on average may still bias the origin. So the best fit moves towards
+    # the freest, as far as their gap and the usual bias stand out from the freest's noise.
+    (_, logit, variance), (_, freest, noise) = min(fits), fits[-1]
+    bias = (freest - logit) ** 2 + _USUAL_BIAS**2
+    share = bias / (bias + noise)
+    logit, variance = logit + share * (freest - logit), variance + share * (noise - variance)
     # The odds averaged over the fit's uncertainty (MacKay, 1992), and no surer than the rows allow.
     centre, limit = np.log(sizes[1] / sizes[0]), np.log(sizes.sum()) + 2
     change = np.clip((logit - centre) / np.sqrt(1 + np.pi * variance / 8), -limit, limit)

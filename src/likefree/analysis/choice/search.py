@@ -42,7 +42,8 @@ class Search:
     def sample(self) -> Sample:
         pool, log_weights = self._pool, self._pool.log_weights - np.log(self._allowed)
         settled = pool.features[pool.latest :] if self._can_adapt else pool.features
-        return Sample(pool.features, log_weights, self._prior_rows, settled)
+        prior_rows = self._prior_rows if self.model.prior.dimension else len(pool)
+        return Sample(pool.features, log_weights, prior_rows, settled)
 
     def from_prior(self, runner: Runner, count: int) -> None:
         self._simulate(runner, count, Proposal.prior(self.model.prior.dimension))

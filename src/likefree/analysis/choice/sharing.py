@@ -17,6 +17,7 @@ from likefree.models.series_summary import Spectrum, fgn_spectra
 from likefree.results.table import Table
 
 _LEAST_SERIES = 32
+_HEAVY_KURTOSIS = 12
 
 
 def share_summaries(
@@ -29,26 +30,25 @@ def share_summaries(
     shapes = shapes_of(observed)
     n = shapes[0][0] if len(shapes) == 1 and len(shapes[0]) == 1 else 0
     built_in = [model for model in models.values() if _is_built_in(model)]
-    unsummarised = all(model.summary is None for model in models.values())
-    if n >= LEAST_FOR_SHAPE and unsummarised:
+    ready = n > 0 and any(model.structure in ("sample", "series") for model in built_in)
+    if ready or (n >= LEAST_FOR_SHAPE and all(model.summary is None for model in models.values())):
         structures = {model.structure or detect(name) for name, model in models.items()}
-        if None in structures or ("series" in structures and n < _LEAST_SERIES):
+        ordered = structures != {"sample"}
+        if not ready and (None in structures or (ordered and n < _LEAST_SERIES)):
             return dict(models)
-        shared = _Shared(n, _Shape(observed), "series" in structures)
-    elif n and any(model.structure in ("sample", "series") for model in built_in):
-        structures = {model.structure or detect(name) for name, model in models.items()}
-        if structures == {"sample"} or n < _LEAST_SERIES:
-            shared = _Shared(n, Spacings(n, count=13, reach=2.7, anchor=0.5), False)
-        else:
-            shared = _Shared(n, Spacings(n, count=7, reach=2.6, anchor=0.5), True)
-    elif built_in:
-        # The one with the most summaries has the others' too, as the strata models do.
-        richest = max(built_in, key=lambda model: len(model.summarise(observed)[0]))
-        return {name: _seen_as(model, richest, observed) for name, model in models.items()}
-    else:
+        shared = _Shared(arrays_in(observed)[0].ravel(), ordered and n >= _LEAST_SERIES)
+        return {name: _seen_through(model, shared) for name, model in models.items()}
+    if not built_in:
         return dict(models)
-    pattern = Model(lambda rng: None, {}, summary=shared, batched=True)
-    return {name: _seen_as(model, pattern, observed) for name, model in models.items()}
+    # The one with the most summaries has the others' too, as the strata models do.
+    richest = max(built_in, key=lambda model: len(model.summarise(observed)[0]))
+    assert richest.summary is not None
+    return {
+        name: model
+        if model in built_in and _agree(model, richest, observed)
+        else _seen_through(model, richest.summary)
+        for name, model in models.items()
+    }
 
 
 def common_target(candidates: Mapping[str, Model | Table], observed: Any) -> Array:
@@ -111,12 +111,8 @@ def _same(first: Array, second: Array) -> bool:
     return first.shape == second.shape and np.allclose(first, second, rtol=1e-9, atol=0)
 
 
-def _seen_as(model: Model, pattern: Model, observed: Any) -> Model:
-    """`model` with the summary of `pattern`. One that has it already keeps its fast path."""
-    if _is_built_in(model) and _agree(model, pattern, observed):
-        return model
-    assert pattern.summary is not None
-    return model.with_summary(pattern.summary if model.batched else _OneAtATime(pattern.summary))
+def _seen_through(model: Model, batched: Callable[[Any], Array]) -> Model:
+    return model.with_summary(batched if model.batched else _OneAtATime(batched))
 
 
 @dataclass(frozen=True)
@@ -127,29 +123,31 @@ class _OneAtATime:
         return self.batched(map_arrays(lambda array: array[None], normal_form(data)))
 
 
-class _Shape:
-    """The mean, the log sd and standardised quantiles, which serve counts as well."""
-
-    def __init__(self, observed: Any) -> None:
-        self._least_sd = 1e-3 * (float(np.std(arrays_in(observed)[0])) or 1.0)
-
-    def __call__(self, data: Array) -> Array:
-        mean, sd = summaries.moments(data, 2).T[..., None]
-        sd = sd + self._least_sd
-        return np.hstack([mean, np.log(sd), (smooth_quantiles(np.sort(data), 7)[1] - mean) / sd])
-
-
 class _Shared:
-    """Summaries of the distribution, whose second is a log spread, and perhaps of the spectrum."""
+    """A location, a log spread and the shape of the distribution, and for a series its spectrum.
 
-    def __init__(self, n: int, marginal: Callable[[Array], Array], series: bool) -> None:
-        self._n, self._marginal = n, marginal
-        self._spectrum = Spectrum(n, fgn_spectra, lags=3, low_bands=3) if series else None
+    The shape is given by standardised means of runs of order statistics, which serve counts too
+    and lose less than single quantiles. Very heavy tails get log spacings instead.
+    """
+
+    def __init__(self, observed: Array, series: bool) -> None:
+        self._n, self._runs = len(observed), 7 if series else 9
+        _, sd, _, kurtosis = summaries.moments(observed)
+        self._least_sd = 1e-3 * (sd or 1.0)
+        wild = kurtosis > _HEAVY_KURTOSIS and len(np.unique(observed)) > 0.9 * self._n
+        self._spacings = Spacings(self._n, self._runs + 2, 2.7, anchor=0.5) if wild else None
+        self._spectrum = Spectrum(self._n, fgn_spectra, lags=3, low_bands=3) if series else None
 
     def __call__(self, data: Any) -> Array:
         rows = np.reshape(data, (len(data), self._n)).astype(float, copy=False)
-        marginal = self._marginal(rows)
+        marginal = self._spacings(rows) if self._spacings else self._shape(rows)
         if self._spectrum is None:
             return marginal
         dependence, log_sd = self._spectrum(rows)
         return np.column_stack([marginal, dependence, log_sd - marginal[:, 1]])
+
+    def _shape(self, rows: Array) -> Array:
+        mean, sd = summaries.moments(rows, 2).T[..., None]
+        sd = np.maximum(sd, self._least_sd)
+        runs = smooth_quantiles(np.sort(rows), self._runs)[1]
+        return np.hstack([mean, np.log(sd), (runs - mean) / sd])
