@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.special import ndtr
 
 from likefree.arrays import Array
@@ -123,7 +124,14 @@ def stack(scores: Array, weights: Array) -> tuple[Array, Array]:
     top = scores.max(axis=0)
     densities = np.exp(np.maximum(scores - top, -50.0))
     shares, weights = np.full(len(scores), 1 / len(scores)), weights / weights.sum()
-    for _ in range(30 if len(scores) > 1 else 0):
+    roots = np.sqrt(weights)
+    for _ in range(5 if len(scores) > 1 else 0):
+        # Half of a constrained Newton step (Wang, 2007), then one of EM, which alone is very slow.
+        ratios = densities * (roots / (shares @ densities))
+        newton = nnls(
+            np.vstack([ratios.T, np.full(len(shares), 30.0)]), np.append(2 * roots, 30.0)
+        )[0]
+        shares = (shares + newton / newton.sum()) / 2
         shares *= densities @ (weights / (shares @ densities))
     return shares, top + np.log(shares @ densities)
 

@@ -22,6 +22,7 @@ from likefree.samplers.infer.neighbourhood import (
 from likefree.samplers.infer.pool import Pool
 
 LEAST_SIMULATIONS = 40
+AMPLE = 3000
 THINNED_ABOVE = 1000
 STRANGE = 3.0
 # Keeps the regression on features to a few GFLOP and a few tens of megabytes.
@@ -94,7 +95,9 @@ def learn(
         # The nearest as they are: the next round then steps towards the observation.
         order, summaries = order[: max(len(order) // 10, LEAST_SIMULATIONS)], summaries[:, :0]
     elif summaries.shape[1]:
-        order = order[: int(0.95 * len(order))]
+        # With few summaries, a large budget is better spent on nearness than on numbers.
+        ample = np.sqrt(AMPLE * summaries.shape[1] * pool.drawn)
+        order = order[: int(min(0.95 * len(order), ample))]
     weights = balance(pool.log_weights[rows[order]], summaries[order])
     if len(order) > THINNED_ABOVE:
         kept, weights = thin(weights, rng)

@@ -13,6 +13,7 @@ from likefree.samplers.infer.pool import Pool
 from likefree.weighted import effective_size, normalised
 
 EXACT_MATCHES = 2000
+MATCHES_AT_EDGE = 300
 PLAIN_SIZE = 100
 
 
@@ -49,12 +50,17 @@ def near_rows(pool: Pool, gate: Gate, share: float, rng: np.random.Generator) ->
     return nearest_first(distances, rng)[: max(within.sum(), 100)]
 
 
+def at_edges(features: Array, observed: Array) -> Array:
+    """Whether each observed feature is at one end of its simulated range."""
+    return (observed == features.min(axis=0)) != (observed == features.max(axis=0))
+
+
 def on_same_edges(features: Array, observed: Array) -> Array:
     """Which rows share the observation's values at the ends of their ranges, such as counts of 0.
 
     A regression could only extrapolate to those. All rows pass if too few would.
     """
-    edges = (observed == features.min(axis=0)) | (observed == features.max(axis=0))
+    edges = at_edges(features, observed)
     same = (features[:, edges] == observed[edges]).all(axis=1)
     # Among many features one matters little, and is not worth most of the simulations.
     least = len(same) / (20 if len(observed) <= 3 else 2)
@@ -66,7 +72,9 @@ def exact_matches(pool: Pool, observed: Array) -> Array | None:
     rows = np.flatnonzero(pool.features[:, 0] == observed[0])
     rows = rows[(pool.features[rows] == observed).all(axis=1)]
     size = effective_size(normalised(pool.log_weights[rows])) if len(rows) else 0
-    return rows if size >= EXACT_MATCHES else None
+    # At an edge the likelihood may stay level far into the prior's tail, which no mixture follows.
+    edge = size >= MATCHES_AT_EDGE and at_edges(pool.features, observed).any()
+    return rows if edge or size >= EXACT_MATCHES else None
 
 
 def balance(log_weights: Array, summaries: Array) -> Array:

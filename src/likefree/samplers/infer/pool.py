@@ -30,6 +30,10 @@ class Pool:
     def __len__(self) -> int:
         return len(self.z)
 
+    @property
+    def drawn(self) -> int:
+        return sum(count for count, _ in self.proposals) or len(self)
+
     def select(self, rows: Array) -> "Pool":
         """The given rows, which must be in order and chosen by their features alone."""
         arrays = self.z[rows], self.features[rows], self.log_weights[rows]
