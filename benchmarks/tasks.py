@@ -103,6 +103,20 @@ def published(task, number):
     return tuple(np.loadtxt(folder / name, delimiter=",", skiprows=1) for name in files)
 
 
+def exact_draws(task, observed, rng, count=10_000):
+    """Exact posterior draws for any observation, where the simulator can be run backwards."""
+    zeros = np.zeros((4 * count, np.size(observed)))
+    if task == "gaussian_linear":
+        return rng.normal(zeros[:count] + observed / 2, np.sqrt(0.05))
+    if task == "gaussian_mixture":
+        draws = gaussian_mixture(rng, zeros + observed)
+        return draws[(np.abs(draws) < 10).all(axis=1)][:count]
+    gap = np.sqrt(2) * (two_moons(rng, zeros) - observed)
+    total = gap[:, 0] * rng.choice([-1, 1], len(gap))
+    draws = np.column_stack([total + gap[:, 1], total - gap[:, 1]]) / 2
+    return draws[(gap[:, 0] > 0) & (np.abs(draws) < 1).all(axis=1)][:count]
+
+
 def c2st(reference, draws):
     """The benchmark's score: how often a classifier tells the two apart. 0.5 is perfect."""
     from sklearn.model_selection import KFold, cross_val_score

@@ -66,7 +66,7 @@ class Scaling:
 
 
 def _skew(marks: Array) -> Array:
-    return np.abs(marks[4] + marks[0] - 2 * marks[2]) / np.maximum(marks[4] - marks[0], 1e-300)
+    return np.abs(marks[4] + marks[0] - 2 * marks[2]) / (marks[4] - marks[0] + 1e-300)
 
 
 def ridge(white: Array, variances: Array, targets: Array) -> tuple[Array, Array]:

@@ -46,4 +46,6 @@ def failure_region(worked: Array, failed: Array, draws: Array) -> FailureRegion 
     if mistakes[-1] > 0.01:
         return None
     region = FailureRegion(whiten, tree, labels, int(np.argmax(mistakes <= 0.01)) + 1)
-    return region if 0.001 < region.holds(draws).mean() < 0.9 else None
+    # By chance, a region would hold the same share of the draws as of the successes.
+    certain = region.holds(draws).mean()
+    return region if 3 * mistakes[region.neighbours - 1] < certain < 0.9 else None

@@ -102,7 +102,7 @@ def exchangeable(units: Array, z: Array, rng: np.random.Generator) -> bool:
     tested, with a margin of five standard errors.
     """
     n, _, length = units.shape
-    shuffle = rng.permuted(np.tile(np.arange(length), (n, 1)), axis=1)[:, None, :]
+    shuffle, reshuffle = rng.permuted(np.tile(np.arange(length), (2, n, 1, 1)), axis=3)
     # Ranking in shuffled order breaks ties at random.
     order = np.take_along_axis(
         shuffle, np.argsort(np.take_along_axis(units, shuffle, 2), 2, stable=True), 2
@@ -113,7 +113,7 @@ def exchangeable(units: Array, z: Array, rng: np.random.Generator) -> bool:
         places = np.concatenate(
             [scores[..., :16], even_blocks(scores, 16), even_blocks(scores, 3)], axis=2
         ).reshape(n, -1)
-        shuffled = np.take_along_axis(scores, shuffle, 2)
+        shuffled = np.take_along_axis(scores, reshuffle, 2)
         lagged = [
             np.stack(
                 [np.vecdot(x[..., k:], x[..., :-k]) for k in range(1, min(length, 13))], 2
@@ -183,7 +183,7 @@ class Features:
                 for start in range(0, len(rows), step)
             ]
         features = np.concatenate(blocks)[:, slice(None) if self.kept is None else self.kept]
-        return features if np.isfinite(features).all() else np.nan_to_num(features)
+        return np.nan_to_num(np.clip(features, -1 / TINY, 1 / TINY, out=features), copy=False)
 
 
 def choose_reading(
