@@ -7,7 +7,6 @@ vector parameter, `theta`.
 import numpy as np
 from scipy import stats
 
-import likefree as lf
 from benchmarks.timing import reference_data
 
 
@@ -92,6 +91,8 @@ TASKS = {
 
 
 def model_of(task):
+    import likefree as lf  # The peers' environments use the simulators, and lack likefree.
+
     simulator, prior = TASKS[task]
     return lf.Model(simulator, {"theta": prior}, batched=True)
 

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 import likefree as lf
+from benchmarks.problems import GAPS, gandk_order_statistics, gandk_quantile
 from likefree.weighted import Weighted, normalised
-
-OCTILES = 125 * np.arange(1, 8)
-GAPS = np.diff([0, *OCTILES, 1001])
 
 
 @dataclass(frozen=True)
@@ -46,22 +44,8 @@ def errors(posterior, exact):
     return (sample.mean() - exact.mean()) / exact.std(), sample.std() / exact.std()
 
 
-def gandk_quantile(z, A, B, g, k):
-    return A + B * (1 + 0.8 * np.tanh(g * z / 2)) * z * (1 + z * z) ** k
-
-
-def gandk_sample(rng, A, B, g, k):
-    return gandk_quantile(rng.standard_normal(1000), A, B, g, k)
-
-
-def octiles(sample):
-    return np.sort(sample)[OCTILES - 1]
-
-
 def gandk_octiles(rng, A, B, g, k):
-    """The same octiles for a batch, without the sample."""
-    sums = np.cumsum(rng.gamma(GAPS, size=(len(A), 8)), axis=1)
-    return gandk_quantile(ndtri(sums[:, :7] / sums[:, 7:]), *(p[:, None] for p in (A, B, g, k)))
+    return gandk_order_statistics(rng, np.column_stack([A, B, g, k]))
 
 
 def octile_loglikelihood(theta, values):
