@@ -357,8 +357,8 @@ def test_a_long_series_is_checked_in_bounded_memory():
     x = lf.stats.fgn(0.8, 10**5, rng=0)
     posterior = at(lf.models.fgn(x), x, H=[0.8], loc=0.0, scale=1.0)
     tracemalloc.start()
-    result = lf.check(posterior, workers=1, rng=1)
+    result = lf.check(posterior, simulations=400, workers=1, rng=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.passed
-    assert peak < 8 * x.size * result.simulations / 2
+    assert peak < x.nbytes * 400 / 2

@@ -121,7 +121,7 @@ def test_long_memory_against_short():
     }
     for truth, x in series.items():
         models = {"long": lf.models.fgn(x), "short": lf.models.arfima(x, d=0, order=(1, 0))}
-        assert lf.choose(models, x, simulations=8000, rng=1).probabilities[truth] > 0.9
+        assert lf.choose(models, x, simulations=20_000, rng=1).probabilities[truth] > 0.9
 
 
 def test_a_model_with_the_datas_own_marginal_is_called_unfair():

@@ -9,11 +9,12 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import likefree as lf
 from likefree import files
@@ -134,6 +135,7 @@ def choice() -> None:
 
 def built_in() -> None:
     """Shared summaries against the whole data's likelihood, integrated on a grid."""
+    print("The same for built-in models, against the probability given the whole data")
     x = lf.stats.rosenblatt(0.43).rvs(200, random_state=1)
     models = {"normal": lf.models.normal(x), "rosenblatt": lf.models.rosenblatt(x)}
     axes = {
@@ -141,15 +143,48 @@ def built_in() -> None:
         "loc": x.mean() + x.std() * np.linspace(-0.35, 0.35, 21),
         "scale": x.std() * np.linspace(0.75, 1.35, 21),
     }
-    logs = []
-    for model in models.values():
-        names = model.prior.layout.names
-        grid = dict(zip(names, map(np.ravel, np.meshgrid(*map(axes.get, names))), strict=True))
-        terms = model.loglikelihood(x, **grid)
-        for name in names:
-            terms += model.prior.entries[name].logpdf(grid[name]) + np.log(np.diff(axes[name])[0])
-        logs.append(special.logsumexp(terms))
+    logs = [_log_evidence(model, x, axes, model.loglikelihood) for model in models.values()]
     _print_errors("normal or rosenblatt, n = 200", models, x, special.expit(logs[0] - logs[1]))
+
+    x, lags = lf.stats.fgn(0.7, 200, rng=1), np.arange(200)
+    models = {"fgn": lf.models.fgn(x), "ar": lf.models.arfima(x, d=0, order=(1, 0))}
+    axes = {
+        "H": np.arange(0.4, 0.985, 0.01),
+        "ar": np.arange(-0.2, 0.8, 0.02),
+        "loc": x.mean() + x.std() * np.linspace(-3, 3, 121),
+        "scale": x.std() * np.linspace(0.6, 3, 81),
+    }
+    covariances = (
+        lambda H: np.diff(np.abs(np.arange(-1, 201)) ** (2 * H), 2) / 2,
+        lambda ar: ar**lags / (1 - ar**2),
+    )
+    logs = [
+        _log_evidence(model, x, axes, partial(_gaussian_loglikelihood, covariance))
+        for model, covariance in zip(models.values(), covariances, strict=True)
+    ]
+    stationary = np.ptp(models["ar"].prior.entries["ar"].cdf([-0.999, 0.999]))
+    exact = special.expit(logs[0] - logs[1] + np.log(stationary))
+    _print_errors("fgn or AR(1), n = 200", models, x, exact)
+
+
+def _log_evidence(model: lf.Model, x: Any, axes: dict[str, Any], loglikelihood: Any) -> float:
+    names = model.prior.layout.names
+    grid = dict(zip(names, map(np.ravel, np.meshgrid(*map(axes.get, names))), strict=True))
+    terms = loglikelihood(x, **grid)
+    for name in names:
+        terms += model.prior.entries[name].logpdf(grid[name]) + np.log(np.diff(axes[name])[0])
+    return float(special.logsumexp(terms))
+
+
+def _gaussian_loglikelihood(covariance: Any, x: Any, loc: Any, scale: Any, **shape: Any) -> Any:
+    values, places = np.unique(*shape.values(), return_inverse=True)
+    forms = []
+    for value in values:
+        root = np.linalg.cholesky(linalg.toeplitz(covariance(value)))
+        white, ones = np.linalg.solve(root, np.column_stack([x, np.ones(len(x))])).T
+        forms.append([white @ white, white @ ones, ones @ ones, np.log(np.diag(root)).sum()])
+    a, b, c, log_volume = np.array(forms)[places].T
+    return -(a - 2 * b * loc + c * loc**2) / (2 * scale**2) - len(x) * np.log(scale) - log_volume
 
 
 def _print_errors(name: str, models: dict[str, lf.Model], observed: Any, exact: float) -> None:

@@ -55,7 +55,7 @@ class Aspect:
     rows: Array
     independent: bool = False  # The model makes this strand as independent draws.
 
-    def miss(self, column: int) -> Miss:
+    def miss(self, column: int | np.integer) -> Miss:
         band = np.quantile(self._shown[1:, column], central_probabilities(BAND))
         return Miss(self.names[column], float(self._shown[0, column]), *band.tolist())
 
@@ -71,8 +71,9 @@ class Aspect:
         if self.kind in ("summaries", "distribution") and np.abs(curves).max() > _FAR_ON_A_PLOT:
             y_scale = "symlog"
         labels = tuple(self.names) if self.kind == "summaries" else None
-        axes = x_name, y_name, x_scale, y_scale
-        return Panel(self.kind, _of(title, self.of), self.x, labels, *axes, *curves, missed, pvalue)
+        axes = _of(title, self.of), self.x, labels, x_name, y_name, x_scale, y_scale
+        observed, lower, median, upper = curves
+        return Panel(self.kind, *axes, observed, lower, median, upper, missed, pvalue)
 
     @property
     def _shown(self) -> Array:

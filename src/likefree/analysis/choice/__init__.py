@@ -1,25 +1,21 @@
 """Model choice: posterior probabilities of models, from their simulations."""
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 from scipy.special import expit, logit
 
-from likefree.analysis.checking import tables
-from likefree.analysis.checking.scoring import standing, varying
-from likefree.analysis.choice import classifiers
-from likefree.analysis.choice.classifiers import Labelled
-from likefree.analysis.choice.evidence import Sample, common_norm, log_evidences
+from likefree.analysis.checking.scoring import varying
+from likefree.analysis.choice.evidence import Sample
 from likefree.analysis.choice.gathering import Gatherer
 from likefree.analysis.choice.result import Choice
 from likefree.analysis.choice.sharing import aligned, common_target, share_summaries
+from likefree.analysis.choice.weighing import LOCAL_METHODS, fit_pvalue, weigh
 from likefree.arrays import Array, whole_number
 from likefree.data import shapes_of, size_of
-from likefree.distances.summary import Norm, fit_norm
 from likefree.errors import InputError, Interrupted, SimulationError
 from likefree.model import Model
 from likefree.results.table import Table
@@ -32,11 +28,10 @@ __all__ = ["Choice", "choose"]
 
 Method = Literal["auto", "rejection", "regression", "forest"]
 
-_DEFAULT_PER_MODEL = (3000, 30_000)
+_DEFAULT_PER_MODEL = (3000, 50_000)
 _DEFAULT_NUMBERS = 2 * 10**8
 _LEAST_PER_MODEL = 10
 _ROUGH = 0.03
-_LOCAL_METHODS = {"rejection": classifiers.by_rejection, "regression": classifiers.by_regression}
 
 
 def choose(
@@ -54,7 +49,7 @@ def choose(
     Args:
         models: By name, each a `Model`, a `Table` or a matrix of simulated summaries.
         observed: The data, or their summaries if there is no model to compute them.
-        simulations: The hard budget of all models together; by default 30,000 for each, and
+        simulations: The hard budget of all models together; by default 50,000 for each, and
             as few as 3000 for very long data.
         method: "auto" aims its simulations at the data and has nothing to tune. The others are
             the classic methods, on simulations from the priors.
@@ -65,7 +60,7 @@ def choose(
     weights = _prior_weights(prior, list(candidates))
     if method not in get_args(Method):
         raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}")
-    if keep is not None and method not in _LOCAL_METHODS:
+    if keep is not None and method not in LOCAL_METHODS:
         raise InputError('keep goes with method="rejection" or method="regression"')
     keep = None if keep is None else whole_number(keep, "keep")
     runnable = {name: c for name, c in candidates.items() if isinstance(c, Model)}
@@ -87,29 +82,27 @@ def choose(
         samples = [gathered[name] for name in candidates]
         if not any(map(len, samples)):
             raise SimulationError("every simulation of every model failed")
-        evidence, errors, validate = _weigh(
-            samples, target, method, keep, gatherer.norm, series.seed
-        )
-        pvalues = [_pvalue(sample, target) for sample in samples]
+        found = weigh(samples, target, method, keep, gatherer.norm, series.seed)
+        pvalues = [fit_pvalue(sample, target) for sample in samples]
 
-    made = [table for table in candidates.values() if isinstance(table, Table)]
-    if not evidence @ weights:
+    if not found.evidence @ weights:
         raise InputError("the only models that produce data like these have a prior weight of 0")
-    by_name = [
-        dict(zip(candidates, map(float, x), strict=True)) for x in (weights, evidence, pvalues)
+    counted: list[Any] = [
+        gatherer,
+        *(table for table in candidates.values() if isinstance(table, Table)),
     ]
     result = Choice(
-        by_name[0],
-        by_name[1],
-        by_name[2],
-        method,
-        gatherer.simulations + sum(table.simulations for table in made),
-        gatherer.failures + sum(table.failures for table in made),
-        validate,
-        series.seed,
-        gatherer.stopped or "budget",
+        prior=dict(zip(candidates, weights.tolist(), strict=True)),
+        evidence=dict(zip(candidates, found.evidence.tolist(), strict=True)),
+        pvalues=dict(zip(candidates, pvalues, strict=True)),
+        method=method,
+        simulations=sum(source.simulations for source in counted),
+        failures=sum(source.failures for source in counted),
+        cross_validate=found.cross_validate,
+        seed=series.seed,
+        stop_reason=gatherer.stopped or "budget",
     )
-    warnings = [*gatherer.warnings, *_doubts(result, errors), *_copied(gathered, target)]
+    warnings = [*gatherer.warnings, *_doubts(result, found.errors), *_copied(gathered, target)]
     result = replace(result, warnings=tuple(dict.fromkeys(warnings)))
     if gatherer.stopped == "interrupted":
         raise Interrupted(result)
@@ -148,63 +141,6 @@ def _table_sample(summaries: Array, table: Any) -> Sample:
     return Sample(summaries, log_weights, len(summaries), summaries)
 
 
-def _weigh(
-    samples: list[Sample],
-    target: Array,
-    method: str,
-    keep: int | None,
-    norm: Norm | None,
-    seed: int,
-) -> tuple[Array, Array, Callable[[], Array]]:
-    """Relative evidences, the errors of their logarithms where known, and the cross-validation."""
-    table, errors = Labelled.of(samples), np.zeros(len(samples))
-    reached = np.array([sample.reaches(target) for sample in samples])
-    if method == "auto":
-        # Weights from the later proposals do not belong to the prior's rows on their own.
-        table = replace(table, weights=1 / table.totals(np.ones(len(table)))[table.labels])
-        validate = partial(classifiers.forest_confusion, table, seed)
-        evidence = np.zeros(len(samples))
-        if contenders := [sample for sample, near in zip(samples, reached, strict=True) if near]:
-            estimates = log_evidences(contenders, norm or common_norm(contenders, target))
-            values = np.array([estimate.value for estimate in estimates])
-            evidence[reached] = np.exp(values - values.max())
-            errors[reached] = [estimate.error for estimate in estimates]
-        else:
-            evidence = _nearest_shares(samples, target)
-    elif method == "forest":
-        evidence = classifiers.by_forest(table, fit_norm("scaled", table.summaries, target), seed)
-        validate = partial(classifiers.forest_confusion, table, seed)
-    else:
-        if keep is not None and keep > len(table):
-            raise InputError(f"cannot keep {keep:,} of only {len(table):,} simulations")
-        share = 100 if method == "rejection" else 10
-        keep = keep or max(
-            min(max(len(table) // share, 1000), 10_000, len(table) // 10), min(len(table), 20)
-        )
-        local, errors = _LOCAL_METHODS[method], errors + 2 / np.sqrt(keep)
-        evidence = local(table, fit_norm("scaled", table.summaries, target), keep)
-        validate = partial(classifiers.local_confusion, local, table, keep, seed)
-    if (evidence * reached).any():
-        evidence = evidence * reached
-    return evidence / evidence.max(), errors, validate
-
-
-def _nearest_shares(samples: list[Sample], target: Array) -> Array:
-    """When no model reaches the data, a regression would extrapolate; this only ranks them."""
-    table = Labelled.of([replace(sample, prior_rows=len(sample)) for sample in samples])
-    norm = common_norm([sample for sample in samples if len(sample)], target)
-    return classifiers.by_rejection(table, norm, max(len(table) // 100, 1))
-
-
-def _pvalue(sample: Sample, target: Array) -> float:
-    if sample.prior_rows < 2:
-        return float(sample.reaches(target))
-    near = standing([tables.neighbours(sample.summaries, target)]).pvalue
-    return tables.either(
-        near, tables.remoteness_pvalue(sample.summaries[: sample.prior_rows], target)
-    )
-
-
 def _doubts(result: Choice, errors: Array) -> list[str]:
     if not result.fits:
         return [result.verdict]
@@ -218,9 +154,8 @@ def _doubts(result: Choice, errors: Array) -> list[str]:
 
 def _copied(samples: Mapping[str, Sample], target: Array) -> list[str]:
     """A model that is built from the data, such as one with their own marginal, cannot lose."""
-    rows = {
-        name: np.vstack([target, s.summaries[:200]]) for name, s in samples.items() if len(s) >= 200
-    }
+    enough = {name: sample for name, sample in samples.items() if len(sample) >= 200}
+    rows = {name: np.vstack([target, sample.summaries[:200]]) for name, sample in enough.items()}
     if not rows:
         return []
     untied = [np.diff(np.sort(own, axis=0), axis=0).all(axis=0) for own in rows.values()]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +25,7 @@ _MOST_AXES = 10
 
 @dataclass(frozen=True)
 class Labelled:
-    """The rows of all models. Each model's weights add up to its share of successes."""
+    """The rows that all the models drew from their priors, weighted as in `Sample`."""
 
     summaries: Array
     labels: Array
@@ -61,7 +61,7 @@ class Labelled:
             others.append(rows[count : count + most // self.models])
             for part in (tests[-1], others[-1]):
                 weights[part] *= len(rows) / max(len(part), 1)
-        whole = type(self)(self.summaries, self.labels, weights, self.models)
+        whole = replace(self, weights=weights)
         return whole[np.concatenate(tests)], whole[np.concatenate(others)]
 
     def totals(self, weights: Array) -> Array:
@@ -137,6 +137,8 @@ def by_forest(table: Labelled, norm: Norm, seed: int) -> Array:
 
 
 def forest_confusion(table: Labelled, seed: int) -> Array:
+    """A forest's choices for held-out rows, with equal weight on every model."""
+    table = replace(table, weights=1 / table.totals(np.ones(len(table)))[table.labels])
     tests, others = table.split(5 * _TRIALS, _MOST_ROWS_TO_VALIDATE, np.random.default_rng(seed))
     if not len(tests):
         return np.zeros((table.models, table.models))

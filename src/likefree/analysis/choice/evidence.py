@@ -22,7 +22,9 @@ from likefree.distances.summary import Norm, robust_scales
 from likefree.weighted import effective_size, normalised
 
 _SHARE_IN_BALL = 0.85
-_MOST_IN_BALL = 25_000
+_MOST_IN_BALL = 35_000
+# The kernel all but ignores the rows near its edge, so it reaches beyond those that are wanted.
+_KERNEL_REACH = 1.3
 _LEAST_IN_BALL = 60
 _EXACT = 1e-9
 _LEAST_ROWS_TO_RULE_OUT = 50
@@ -70,9 +72,12 @@ class Sample:
 
 
 def common_norm(samples: Sequence[Sample], target: Array) -> Norm:
-    scales = [robust_scales(s.settled if len(s.settled) else s.summaries, target) for s in samples]
+    """Its scales are the geometric means of the models' own."""
+    scales = np.array(
+        [robust_scales(s.settled if len(s.settled) else s.summaries, target) for s in samples]
+    )
     # A summary that only the error of arithmetic moves must not be blown up to matter.
-    scales = np.maximum(scales, 1e-3 * np.abs(target) * (np.array(scales) < 1e-12 * np.abs(target)))
+    scales = np.where(scales < 1e-13 * np.abs(target), 1e-3 * np.abs(target), scales)
     return Norm(target, np.exp(np.log(scales).mean(axis=0)))
 
 
@@ -150,7 +155,8 @@ class _Pair:
         @cache
         def at(step: int) -> Estimate:
             wanted = np.minimum(counts, counts.max() // 3**step)
-            return self._within(max(map(kth_smallest, self.distances, wanted.tolist())))
+            radius = max(map(kth_smallest, self.distances, wanted.tolist()))
+            return self._within(_KERNEL_REACH * radius)
 
         for step in range(steps):
             smaller = [at(other) for other in range(step + 1, min(step + 3, steps))]

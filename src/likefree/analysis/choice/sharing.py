@@ -53,9 +53,10 @@ def share_summaries(
 
 def common_target(candidates: Mapping[str, Model | Table], observed: Any) -> Array:
     """The observed summaries, or an error if the candidates would summarise them differently."""
-    models = {name: getattr(c, "model", c) for name, c in candidates.items()}
-    models = {name: model for name, model in models.items() if model is not None}
-    leader = next(iter(models or candidates))
+    behind = {name: c.model if isinstance(c, Table) else c for name, c in candidates.items()}
+    models = {name: model for name, model in behind.items() if model is not None}
+    named = [name for name, candidate in candidates.items() if candidate.summary_names]
+    leader = next(iter(models or named or candidates))
     for name, model in models.items():
         if not _agree(model, models[leader], observed):
             raise InputError(
@@ -75,19 +76,21 @@ def common_target(candidates: Mapping[str, Model | Table], observed: Any) -> Arr
 
 def aligned(candidates: Mapping[str, Model | Table]) -> dict[str, Array]:
     """Each table's summaries, with named columns in the order of the first to have names."""
-    named = sorted(candidates.items(), key=lambda item: getattr(item[1], "model", item[1]) is None)
-    leader, order = next(((k, c.summary_names) for k, c in named if c.summary_names), ("", ()))
+    leader, order = next(
+        ((name, c.summary_names) for name, c in candidates.items() if c.summary_names), ("", ())
+    )
     matrices = {}
     for name, table in candidates.items():
-        if isinstance(table, Table):
-            own = table.summary_names if table.model is None else None
-            if own and sorted(own) != sorted(order):
+        if not isinstance(table, Table):
+            continue
+        matrices[name], own = table.summaries, table.summary_names
+        if own and own != order and table.model is None:
+            if sorted(own) != sorted(order):
                 raise InputError(
                     f"{name!r} has the summaries {', '.join(own)} and {leader!r} has "
                     f"{', '.join(order)}, but models must share their summaries"
                 )
-            moved = own and own != order
-            matrices[name] = table.summaries[:, [*map(own.index, order)] if own and moved else ...]
+            matrices[name] = table.summaries[:, [own.index(column) for column in order]]
     return matrices
 
 
