@@ -6,7 +6,6 @@ simulations near the observation, and stacked (Yao, Vehtari, Simpson and Gelman,
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 from scipy.optimize import nnls
@@ -14,7 +13,6 @@ from scipy.special import ndtr
 
 from likefree.arrays import Array
 from likefree.mixture import Fitter, Mixture, blend, log_sum
-from likefree.samplers.infer import network
 from likefree.samplers.infer.experts import Experts
 from likefree.samplers.infer.location import Adjustment, LocationScale
 from likefree.samplers.infer.recalibration import Ranks
@@ -22,15 +20,11 @@ from likefree.weighted import effective_size, moments
 
 HELD = 5  # One simulation in so many is held out.
 WIDEST_MIXTURE = 30
-NETWORKS = 6
 # A candidate must gain this many standard errors, which chance does about one time in twelve.
 CAUTION = 0.7
 
 
-class Learner(Protocol):
-    def log_density(self, z: Array, summaries: Array) -> Array: ...
-    def margins(self, summaries: Array) -> tuple[Array, Array, Array]: ...
-    def at(self, summary: Array) -> Mixture: ...
+Learner = Adjustment | Experts
 
 
 @dataclass(frozen=True)
@@ -63,6 +57,15 @@ THOROUGH = Effort(rows=40_000, components=32, steps=30, final=True)
 
 
 @dataclass(frozen=True)
+class Trial:
+    """Held-out simulations, their log densities, and what those gain over one Gaussian."""
+
+    test: Sample
+    scores: Array
+    intricacy: float
+
+
+@dataclass(frozen=True)
 class Estimate:
     """The density at the observation, with the effective number of simulations behind it."""
 
@@ -70,6 +73,7 @@ class Estimate:
     size: float
     learners: dict[str, float]
     ranks: Ranks | None
+    trial: Trial
 
 
 class Family:
@@ -105,7 +109,7 @@ class Candidate:
     learner: Learner
     reach: int
     scores: Array
-    origin: tuple[Family, Mixture] | None = None
+    mixture: Mixture
 
 
 def worth(sample: Sample) -> float:
@@ -136,6 +140,12 @@ def stack(scores: Array, weights: Array) -> tuple[Array, Array]:
     return shares, top + np.log(shares @ densities)
 
 
+def gain(better: Array, worse: Array, weights: Array) -> float:
+    """The mean difference of two sets of log scores, less what chance would often give."""
+    mean, variance = moments((better - worse)[:, None], weights)
+    return float(mean[0] - CAUTION * np.sqrt(variance[0, 0] / effective_size(weights)))
+
+
 class Contest:
     """Candidates fitted to most of a sample, and judged on the rest."""
 
@@ -156,21 +166,14 @@ class Contest:
     def stacked(self, candidates: list[Candidate]) -> tuple[Array, Array]:
         return stack(np.array([c.scores for c in candidates]), self.test.weights)
 
-    def gain(self, better: Array, worse: Array) -> float:
-        """The mean difference of two sets of log scores, less what chance would often give."""
-        mean, variance = moments((better - worse)[:, None], self.test.weights)
-        return float(
-            mean[0] - CAUTION * np.sqrt(variance[0, 0] / effective_size(self.test.weights))
-        )
-
     def admit(self, candidate: Candidate) -> float:
         """Keep a candidate only if it improves the stack, and return by how much it does."""
         scores = self.stacked([*self.candidates, candidate])[1]
-        gain = self.gain(scores, self.scores) if self.candidates else np.inf
-        if gain > 0:
+        gained = gain(scores, self.scores, self.test.weights) if self.candidates else np.inf
+        if gained > 0:
             self.candidates.append(candidate)
             self.scores = scores
-        return gain
+        return gained
 
     def add_mixtures(self, name: str, reach: int, components: int) -> int:
         """Double the components while that helps or soon might. Returns the best number."""
@@ -181,7 +184,9 @@ class Contest:
         components, best, record, misses = min(components, most), 1, -np.inf, 0
         while components <= most and misses < 2:
             mixture = fitter.fit(components, self.effort.steps, self.rng)
-            candidate = self._judge(name, family.learner(mixture), reach, (family, mixture))
+            learner = family.learner(mixture)
+            scores = learner.log_density(self.test.z, self.test.summaries)
+            candidate = Candidate(name, learner, reach, scores, mixture)
             helps = self.admit(candidate) > min(0.02, 20 / fitter.size)
             score = self._mean(candidate.scores)
             catching_up = score + 2 * (score - record) > self._mean(self.scores) + 0.02
@@ -192,23 +197,6 @@ class Contest:
                 best, record = components, score
             components *= 2
         return best
-
-    def add_networks(self, stopped: Callable[[], object]) -> None:
-        """Train networks while they help, if the posterior is far from a linear regression."""
-        sample = self.sample
-        # In few dimensions a mixture does as well, and in many neither has the data.
-        suited = self.width and 6 <= self.columns <= WIDEST_MIXTURE and len(sample) >= 1500
-        if not suited or self.gain(self.scores, self.candidates[0].scores) < 0.4:
-            return
-        steps = int(np.clip(len(sample), 1500, 10_000))
-        misses = 0
-        for _ in range(NETWORKS):
-            trained = network.train(
-                sample.z, sample.summaries, sample.weights, self.held, steps, self.rng, stopped
-            )
-            misses += self.admit(self._judge("network", trained, len(sample))) < 0.002
-            if misses >= 1 + (self.candidates[-1].name == "network") or stopped():
-                return
 
     def result(self) -> Estimate:
         shares = self.stacked(self.candidates)[0]
@@ -223,7 +211,9 @@ class Contest:
         if self.effort.final:
             values = np.tensordot(shares, [self._ranks(c.learner) for c in chosen], 1)
             ranks = Ranks(values, self.near.weights, self.held[: len(self.near)])
-        return Estimate(blend(parts, shares), size, learners, ranks)
+        intricacy = gain(self.scores, self.candidates[0].scores, self.test.weights)
+        trial = Trial(self.test, self.scores, intricacy)
+        return Estimate(blend(parts, shares), size, learners, ranks, trial)
 
     def _ranks(self, learner: Learner) -> Array:
         gates, means, sds = learner.margins(self.near.summaries)
@@ -232,20 +222,14 @@ class Contest:
     def _mean(self, scores: Array) -> float:
         return float(np.average(scores, weights=self.test.weights))
 
-    def _judge(
-        self, name: str, learner: Learner, reach: int, origin: tuple[Family, Mixture] | None = None
-    ) -> Candidate:
-        scores = learner.log_density(self.test.z, self.test.summaries)
-        return Candidate(name, learner, reach, scores, origin)
-
     def _refit(self, candidate: Candidate) -> Learner:
         """Once they have judged, the held-out simulations improve the fit too."""
-        if candidate.origin is None or not self.effort.final:
+        if not self.effort.final:
             return candidate.learner
-        (before, mixture), sample = candidate.origin, self.sample[: candidate.reach]
+        mixture, sample = candidate.mixture, self.sample[: candidate.reach]
         key = candidate.name, candidate.reach
         if key not in self._whole:
-            self._whole[key] = Family(sample, before.frame is not None)
+            self._whole[key] = Family(sample, candidate.name == "adjustment")
         family = self._whole[key]
         if len(mixture.shares) == 1:
             return family.learner(family.fitter.fit(1, 0, self.rng))
@@ -275,6 +259,4 @@ def estimate(
             contest.add_mixtures(name, reach, max(1, components[name] // 2))
             if contest.candidates[-1].reach != reach:
                 break
-    if effort.final and not stopped():
-        contest.add_networks(stopped)
     return contest.result()

@@ -1,4 +1,4 @@
-"""The costly learner: a small mixture density network (Bishop, 1994), in float32 NumPy.
+"""A small mixture density network (Bishop, 1994), in float32 NumPy.
 
 Two hidden layers give each component's weight, mean and triangular precision factor. The network
 models what a location–scale regression leaves over, so it starts as that regression. Arrays carry
@@ -12,12 +12,13 @@ from itertools import pairwise
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.mixture import LOG_2PI, Mixture, log_sum
+from likefree.mixture import LOG_2PI, log_sum
 from likefree.samplers.infer.location import LocationScale
 
-HIDDEN = 32
-COMPONENTS = 16
+HIDDEN = 48
+COMPONENTS = 4
 BATCH = 256
+ROWS_AT_ONCE = 1000
 RATE = 1e-2
 DECAY = 0.1
 
@@ -62,10 +63,8 @@ class Layers:
         np.clip(log_diagonal, -8.0, 8.0, out=log_diagonal)
         return first, second, output
 
-    def score(
-        self, x: Array, y: Array, gradient: "Layers | None" = None, weights: Array | float = 1.0
-    ) -> Array:
-        """log p(y | x) up to a constant; fills `gradient` with that of the weighted sum."""
+    def score(self, x: Array, y: Array, gradient: "Layers | None" = None) -> Array:
+        """log p(y | x) up to a constant; fills `gradient` with that of its mean."""
         first, second, output = self.forward(x)
         logits, means, log_diagonal, off = self.split(output)
         diagonal, gaps = np.exp(log_diagonal), y[:, None, :] - means
@@ -80,10 +79,10 @@ class Layers:
         if gradient is None:
             return scores
         # The floors keep out subnormal numbers, on which arithmetic is very slow.
-        share = np.exp(np.maximum(terms - scores, -25.0)) * weights
+        share = np.exp(np.maximum(terms - scores, -25.0)) / len(scores)
         back = np.empty_like(output)
         to_logits, to_means, to_diagonal, to_off = self.split(back)
-        to_logits[:] = share - np.exp(np.maximum(log_gates, -25.0)) * weights
+        to_logits[:] = share - np.exp(np.maximum(log_gates, -25.0)) / len(scores)
         white *= share
         np.multiply(white, diagonal, out=to_means)
         np.subtract(share, to_means * gaps, out=to_diagonal)
@@ -102,69 +101,72 @@ class Layers:
 
 @dataclass(frozen=True)
 class Network:
+    """The density of `values` for each row of `given`."""
+
     layers: Layers
     frame: LocationScale
 
-    def inputs(self, summaries: Array) -> Array:
+    def inputs(self, given: Array) -> Array:
         basis = self.frame.basis
-        return np.ascontiguousarray(((summaries - basis.centre) @ basis.whiten).T, np.float32)
+        return np.ascontiguousarray(((given - basis.centre) @ basis.whiten).T, np.float32)
 
-    def targets(self, z: Array, summaries: Array) -> Array:
-        return np.ascontiguousarray(self.frame.residuals(z, summaries).T, np.float32)
+    def targets(self, values: Array, given: Array) -> Array:
+        return np.ascontiguousarray(self.frame.residuals(values, given).T, np.float32)
 
-    def log_density(self, z: Array, summaries: Array) -> Array:
-        scores = self.layers.score(self.inputs(summaries), self.targets(z, summaries))
-        return scores - self.frame.log_volume(summaries) - 0.5 * z.shape[1] * LOG_2PI
+    def log_density(self, values: Array, given: Array) -> Array:
+        scores = [
+            self.layers.score(self.inputs(x), self.targets(y, x)) - self.frame.log_volume(x)
+            for y, x in zip(_blocks(values), _blocks(given), strict=True)
+        ]
+        return np.concatenate(scores) - 0.5 * values.shape[1] * LOG_2PI
 
-    def _components(self, summaries: Array) -> tuple[Array, Array, Array]:
-        """Weights (k, n), means (k, n, d) and square roots of the covariances (k, n, d, d)."""
-        output = self.layers.forward(self.inputs(summaries))[2].astype(float)
-        logits, means, log_diagonal, off = self.layers.split(output)
-        d = self.layers.dimension
-        factors = np.zeros((d, d, *logits.shape))
-        factors[self.layers.upper], factors[np.diag_indices(d)] = off, np.exp(log_diagonal)
-        centres, scales = self.frame(summaries)
-        roots = (self.frame.root * scales[:, None, :]) @ np.linalg.inv(
-            factors.transpose(2, 3, 0, 1)
-        )
-        means = centres + (means.transpose(1, 2, 0) * scales) @ self.frame.root.T
-        return np.exp(logits - log_sum(logits)), means, roots
+    def table(self, values: Array, given: Array) -> Array:
+        """The log density for every pair, with a row for each of `given`."""
+        d, whiten = self.layers.dimension, np.linalg.inv(self.frame.root).T
+        white = values @ whiten
+        squares = (white[:, :, None] * white[:, None, :]).reshape(len(white), -1)
+        blocks = []
+        for x in _blocks(given):
+            output = self.layers.forward(self.inputs(x))[2].astype(float)
+            logits, means, log_diagonal, off = self.layers.split(output)
+            factors = np.zeros((d, d, *logits.shape))
+            factors[self.layers.upper], factors[np.diag_indices(d)] = off, np.exp(log_diagonal)
+            centres, scales = self.frame(x)
+            factors = factors.transpose(2, 3, 0, 1) / scales[:, None, :]
+            precisions = factors.mT @ factors
+            means = centres @ whiten + means.transpose(1, 2, 0) * scales
+            linear = np.vecdot(precisions, means[:, :, None, :])
+            constant = logits - log_sum(logits) + log_diagonal.sum(axis=0)
+            constant -= 0.5 * np.vecdot(linear, means) + self.frame.log_volume(x)
+            terms = linear @ white.T - 0.5 * precisions.reshape(*logits.shape, -1) @ squares.T
+            blocks.append(log_sum(terms + constant[:, :, None]))
+        return np.concatenate(blocks) - 0.5 * d * LOG_2PI
 
-    def margins(self, summaries: Array) -> tuple[Array, Array, Array]:
-        weights, means, roots = self._components(summaries)
-        return weights, means.mT, np.linalg.norm(roots, axis=-1).mT
 
-    def at(self, summary: Array) -> Mixture:
-        weights, means, roots = (part[:, 0] for part in self._components(summary[None]))
-        covariances = roots @ roots.mT
-        return Mixture(weights, means, covariances * (1 + 1e-10 * np.eye(means.shape[1])))
+def _blocks(rows: Array) -> list[Array]:
+    return np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE)
 
 
 def train(
-    z: Array,
-    summaries: Array,
-    weights: Array,
-    held: Array,
+    values: Array,
+    given: Array,
     steps: int,
     rng: np.random.Generator,
     stopped: Callable[[], object] = bool,
 ) -> Network:
-    """Adam on the rows that are not `held` out, which choose among the running averages."""
-    layers, gradient, average, best = (Layers(summaries.shape[1], z.shape[1]) for _ in range(4))
-    network = Network(best, LocationScale.fit(z[~held], summaries[~held], weights[~held]))
-    x, y = network.inputs(summaries), network.targets(z, summaries)
-    held_x, held_y = np.ascontiguousarray(x[:, held]), np.ascontiguousarray(y[:, held])
+    """Adam with weight decay. A tenth of the rows choose among its running averages."""
+    layers, gradient, average, best = (Layers(given.shape[1], values.shape[1]) for _ in range(4))
+    held, used = np.split(rng.permutation(len(given)), [min(len(given) // 10, 2000)])
+    network = Network(best, LocationScale.fit(values[used], given[used], np.ones(len(used))))
+    x, y = network.inputs(given), network.targets(values, given)
+    held_x, held_y = x.take(held, axis=1), y.take(held, axis=1)
 
-    # Half of each weight, on the log scale, goes into how often its row is drawn.
-    halves = np.sqrt(weights) * ~held
-    batches = rng.choice(len(z), (steps, BATCH), p=halves / halves.sum())
-    halves = (halves / (BATCH * halves[batches].mean())).astype(np.float32)
     layers.randomise(rng)
     average.vector[:] = layers.vector
     momentum, energy = np.zeros((2, len(layers.vector)), np.float32)
     record, since = -np.inf, 0
-    for step, rows in enumerate(batches, 1):
-        layers.score(x.take(rows, axis=1), y.take(rows, axis=1), gradient, halves[rows])
+    for step, rows in enumerate(rng.choice(used, (steps, BATCH)), 1):
+        layers.score(x.take(rows, axis=1), y.take(rows, axis=1), gradient)
         ascent = gradient.vector
         ascent /= max(1.0, float(np.linalg.norm(ascent)) / 3)
         momentum += 0.1 * (ascent - momentum)
@@ -174,7 +176,7 @@ def train(
         layers.vector += rate * momentum / (np.sqrt(energy) + 1e-7)
         average.vector += 0.03 * (layers.vector - average.vector)
         if step % 50 == 0:
-            score = weights[held] @ np.maximum(average.score(held_x, held_y), -30.0)
+            score = np.maximum(average.score(held_x, held_y), -30.0).mean()
             if score > record:
                 record, since, best.vector[:] = score, step, average.vector
             if step - since > max(300, since // 2) or stopped():

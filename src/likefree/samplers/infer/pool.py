@@ -4,7 +4,7 @@ They are treated as draws from the mixture of all proposals used (Owen and Zhou,
 Marin, Mira and Robert, 2012), so a simulation's weight is prior / Σ nᵣqᵣ, whatever its round.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,8 +41,11 @@ class Pool:
 
     def add(self, z: Array, features: Array, proposal: Proposal, drawn: int) -> "Pool":
         """`drawn` counts every draw from `proposal`: also those refused, failed or left out."""
-        proposals = (*self.proposals, (drawn, proposal))
-        old = np.logaddexp(-self.log_weights, np.log(drawn) + proposal.log_ratio(self.z))
-        new = log_sum(np.array([np.log(count) + used.log_ratio(z) for count, used in proposals]))
+        old = -np.logaddexp(-self.log_weights, np.log(drawn) + proposal.log_ratio(self.z))
         arrays = np.concatenate([self.z, z]), np.concatenate([self.features, features])
-        return Pool(*arrays, -np.concatenate([old, new]), len(self), proposals)
+        pool = Pool(*arrays, old, len(self), (*self.proposals, (drawn, proposal)))
+        return replace(pool, log_weights=np.concatenate([old, pool.weigh(z)]))
+
+    def weigh(self, z: Array) -> Array:
+        """The log weights that simulations at `z` have in this pool."""
+        return -log_sum(np.array([np.log(count) + q.log_ratio(z) for count, q in self.proposals]))

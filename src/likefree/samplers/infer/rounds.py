@@ -8,6 +8,7 @@ import numpy as np
 from likefree.arrays import Array
 from likefree.running.runner import Runner
 from likefree.samplers.infer.conditional import QUICK, THOROUGH
+from likefree.samplers.infer.emulation import emulate, is_worth_emulating
 from likefree.samplers.infer.features import Features, choose_features
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import LEAST_SIMULATIONS, Fit, learn
@@ -59,6 +60,18 @@ class Rounds:
             if runner.remaining:
                 self._aim(fit)
         runner.require_success()
+        if self.fit is not None and self._can_emulate(self.fit):
+            self.fit = emulate(self.pool, self.fit, runner.rng, lambda: runner.stopped)
+
+    def _can_emulate(self, fit: Fit) -> bool:
+        """The networks know nothing of failures, or of the steps of a discrete parameter."""
+        runner = self.runner
+        smooth = (
+            runner.failures < 0.01 * runner.simulations
+            and not self.focus.prior.layout.discrete.any()
+        )
+        free = not (runner.stopped or fit.extrapolates)
+        return smooth and free and is_worth_emulating(fit.estimate, len(self.pool))
 
     def _aim(self, fit: Fit) -> None:
         """Set the next round's proposal and size."""
