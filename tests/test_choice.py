@@ -7,6 +7,8 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import signal, special, stats
 from trust_cases import CASES, coins, point_null
 
@@ -69,6 +71,18 @@ def test_every_method_with_prior_weights_and_tables_of_unequal_size(method):
     # The best rule is right with probability Φ(0.75), and each row has 200 trials or more.
     assert np.diag(result.confusion_matrix) == pytest.approx(stats.norm.cdf(0.75), abs=0.11)
     assert result.confusion_matrix.sum(axis=1) == pytest.approx(1)
+
+
+@given(st.floats(-13, 9), st.floats(-100, 100), st.booleans())
+def test_units_and_the_order_of_the_models_do_not_matter(power, shift, swap):
+    rng = np.random.default_rng(0)
+    tables = {"a": rng.normal(0, 1, (300, 2)), "b": rng.normal(1, 2, (200, 2))}
+    expected = lf.choose(tables, [0.5, 0.5]).probabilities
+    units = np.array([10**power, 1])
+    moved = {name: (tables[name] + shift) * units for name in ("ba" if swap else "ab")}
+    assert lf.choose(moved, (0.5 + shift) * units).probabilities == pytest.approx(
+        expected, abs=0.005
+    )
 
 
 def test_the_confusion_matrix_is_cross_validated():

@@ -102,7 +102,11 @@ def _judge(posterior: Posterior, chosen: Selection, remote: float | None = None)
     pvalue = test.pvalue if remote is None else tables.either(test.pvalue, remote)
     findings = [replace(f, missed=f.missed & (max(f.pvalue, pvalue) < DOUBT)) for f in findings]
     misses = sorted(
-        ((abs(f.scores[k]), f.aspect.miss(k)) for f in findings for k in np.flatnonzero(f.missed)),
+        (
+            (abs(f.scores[k]), f.aspect.miss(int(k)))
+            for f in findings
+            for k in np.flatnonzero(f.missed)
+        ),
         key=lambda pair: -pair[0],
     )
     shown = np.sort(np.argsort(test.pvalues, kind="stable")[:_MOST_PANELS])

@@ -55,7 +55,7 @@ class Aspect:
     rows: Array
     independent: bool = False  # The model makes this strand as independent draws.
 
-    def miss(self, column: int | np.integer) -> Miss:
+    def miss(self, column: int) -> Miss:
         band = np.quantile(self._shown[1:, column], central_probabilities(BAND))
         return Miss(self.names[column], float(self._shown[0, column]), *band.tolist())
 

@@ -100,10 +100,12 @@ def _describe(finding: Finding) -> str:
         period = float(f"{1 / x:.2g}")
         return f"the spectrum{of} (the data have {amount} power at periods near {period:g} steps)"
     names = [aspect.names[k] for k in worst[: _MOST_LISTED if aspect.kind == "summaries" else 1]]
-    more = f" and {len(worst) - len(names):,} more" * (len(worst) > len(names))
-    direction = f" ({'higher' if higher else 'lower'} in the data)" * (len(names) == 1)
+    if len(names) == 1:
+        names[0] += f" ({'higher' if higher else 'lower'} in the data)"
+    if len(worst) > len(names):
+        names.append(f"{len(worst) - len(names):,} more")
     article = "" if names[0].startswith("summary ") else "the "
-    return f"{article}{', '.join(names)}{direction}{more}"
+    return article + " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _describe_shape(finding: Finding) -> str:
