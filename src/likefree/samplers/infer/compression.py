@@ -30,16 +30,19 @@ def whitener(centred: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Scaling:
-    """Puts features on one scale, whatever their units and tails, and drops constant ones."""
+    """Puts features on one scale, whatever their units and tails, and drops constant ones.
+
+    The last of `columns` are logarithms, one for each `offset`.
+    """
 
     columns: Array
-    logged: Array
     offset: Array
     centre: Array
     spread: Array
 
     @classmethod
-    def fit(cls, features: Array, observed: Array) -> "Scaling":
+    def fit(cls, features: Array, observed: Array, both: bool = False) -> "Scaling":
+        """Skewed positive features are replaced by their logarithms, or kept beside them."""
         columns = np.flatnonzero((features != features[0]).any(axis=0))
         ordered = np.sort(features[:: 1 + len(features) // 1000, columns], axis=0)
         picks = (np.array([0.02, 0.16, 0.5, 0.84, 0.98]) * len(ordered)).astype(int)
@@ -49,18 +52,21 @@ class Scaling:
         offset = np.where(logged, unit * np.where(ordered[0] > 0, 1e-3, 1.0), 1.0)
         logs = np.log(np.abs(marks) + offset)
         logged &= _skew(logs) < _skew(marks) - 0.05
-        marks = np.where(logged, logs, marks)
+        logged &= marks[3] > marks[1]
+        marks, offset = np.hstack([marks, logs[:, logged]]), offset[logged]
+        kept = np.append(~logged | both, np.ones(len(offset), bool))
+        columns, marks = np.append(columns, columns[logged])[kept], marks[:, kept]
         spread = np.maximum((marks[3] - marks[1]) / 2, (marks[4] - marks[0]) / 400)
         # A feature that seldom leaves one value is scaled by how far it goes when it does.
         for j in np.flatnonzero(marks[3] == marks[1]):
-            logged[j], marks[2, j] = False, ordered[picks[2], j]
             gaps = np.abs(features[:, columns[j]] - marks[2, j])
             spread[j] = np.median(gaps[gaps > 0]) / 2
-        return cls(columns, logged, offset[logged], marks[2], spread)
+        return cls(columns, offset, marks[2], spread)
 
     def __call__(self, features: Array) -> Array:
         values = features[:, self.columns]
-        values[:, self.logged] = np.log(np.maximum(values[:, self.logged], 0) + self.offset)
+        logged = values[:, len(self.columns) - len(self.offset) :]
+        logged[:] = np.log(np.maximum(logged, 0) + self.offset)
         with np.errstate(over="ignore"):
             return squash(np.clip((values - self.centre) / self.spread, -1e12, 1e12))
 
@@ -107,6 +113,14 @@ def second_moments(z: Array) -> Array:
     z = z / (z.std(axis=0) + 1e-300)
     first, second = np.triu_indices(z.shape[1]) if z.shape[1] <= 6 else np.diag_indices(z.shape[1])
     return np.arcsinh(z[:, first] * z[:, second])
+
+
+def unexplained(z: Array, summaries: Array) -> float:
+    """The log volume of what a quadratic regression on the summaries leaves of z."""
+    rest = residuals(
+        z, np.column_stack([summaries, second_moments(summaries - summaries.mean(axis=0))])
+    )
+    return float(np.linalg.slogdet(rest.T @ rest / len(z) + 1e-26 * np.eye(z.shape[1]))[1] / 2)
 
 
 def associated(values: Array, others: Array) -> Array:
@@ -159,6 +173,10 @@ class Compression:
     standardise: Array
     pinned: dict[int, float]
 
+    @property
+    def is_lossy(self) -> bool:
+        return self.slopes.shape[1] < self.standardise.shape[1]
+
     def __call__(self, features: Array) -> tuple[Array, Array]:
         """The summaries, and how unusual each row's features are: 1 is the edge of the bulk."""
         centred = self.scaling(features) - self.centre
@@ -171,7 +189,7 @@ class Compression:
 def compress(features: Array, z: Array, observed: Array) -> tuple[Compression, Array]:
     """The learned map, and honest summaries of the rows that it was learned from."""
     n, d = z.shape
-    scaling = Scaling.fit(features, observed)
+    scaling = Scaling.fit(features, observed, both=features.shape[1] > d + 2)
     scaled = scaling(features)
     centre = scaled.mean(axis=0)
     scaled -= centre

@@ -12,6 +12,7 @@ from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import Fit
 from likefree.samplers.infer.recalibration import Tilt, tilt
 
+PRIOR_BULK = 2.0
 STRAY = 0.002
 
 
@@ -37,9 +38,9 @@ class Draws:
         correction = (
             tilt(estimate.mixture, estimate.ranks, trial) if estimate.ranks else Tilt({}, 1)
         )
-        # Gaussian tails go on where no simulation came near the data. Under a heavy-tailed prior,
-        # a few such draws would ruin the moments.
-        lower, upper = fit.span
+        # Gaussian tails go on where no simulation came near the data. Far out in a heavy-tailed
+        # prior, a few such draws would ruin the moments.
+        lower, upper = np.minimum(fit.span[0], -PRIOR_BULK), np.maximum(fit.span[1], PRIOR_BULK)
         lower = np.where((trial < lower).mean(axis=0) < STRAY, lower, -np.inf)
         upper = np.where((trial > upper).mean(axis=0) < STRAY, upper, np.inf)
         return cls(focus, learned, estimate.mixture, correction, (lower, upper), failing)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.samplers.infer.compression import compress
+from likefree.samplers.infer.compression import Compression, compress, unexplained
 from likefree.samplers.infer.conditional import QUICK, Effort, Estimate, Sample, estimate
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.neighbourhood import (
@@ -23,6 +23,7 @@ from likefree.samplers.infer.pool import Pool
 
 LEAST_SIMULATIONS = 40
 AMPLE = 3000
+SHARPER = 0.05  # In log score.
 THINNED_ABOVE = 1000
 STRANGE = 3.0
 # Keeps the regression on features to a few GFLOP and a few tens of megabytes.
@@ -73,6 +74,23 @@ def choose_rows(
     return rows
 
 
+def compress_locally(
+    features: Array, z: Array, observed: Array, rng: np.random.Generator
+) -> tuple[Array, Compression, Array]:
+    """Rows, and their summaries: those of the nearer half while they are clearly sharper there."""
+    rows = np.arange(len(z))
+    compression, summaries = compress(features, z, observed)
+    while compression.is_lossy and len(rows) >= max(300, 10 * len(compression.centre)):
+        near = nearest_first(np.vecdot(summaries, summaries), rng)[: len(rows) // 2]
+        near = rng.permutation(near)
+        closer, own = compress(features[rows[near]], z[rows[near]], observed)
+        before, after = (unexplained(z[rows[near]], s) for s in (summaries[near], own))
+        if before - after < SHARPER:
+            break
+        rows, compression, summaries = rows[near], closer, own
+    return rows, compression, summaries
+
+
 def learn(
     pool: Pool,
     observed: Array,
@@ -88,7 +106,9 @@ def learn(
     features, z = pool.features[rows], pool.z[rows]
     learned = focus.widen(focus.always if last is None else last.learned, features, z, observed)
     z = focus.centre_discrete(z, rng) if effort.final else z
-    compression, summaries = compress(features, z[:, learned], observed)
+    z = z[:, learned]
+    inner, compression, summaries = compress_locally(features, z, observed, rng)
+    rows, z = rows[inner], z[inner]
     outside = lies_outside(summaries)
     order = nearest_first(np.vecdot(summaries, summaries), rng)
     if outside:
@@ -102,7 +122,7 @@ def learn(
     if len(order) > THINNED_ABOVE:
         kept, weights = thin(weights, rng)
         order = order[kept]
-    sample = Sample(z[order][:, learned], summaries[order], weights)
+    sample = Sample(z[order], summaries[order], weights)
     result = estimate(sample, effort, rng, stopped)
     near = sample.z[: max(len(sample) // 3, 2000)]
     span = near.min(axis=0), near.max(axis=0)
