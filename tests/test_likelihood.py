@@ -209,6 +209,7 @@ def test_a_value_known_for_sure(rng):
     )
     assert (likelihood.mle, likelihood.interval()) == (4, (4, 4))
     assert likelihood([0, 3, 5, 9]).max() < 0.005
+    assert likelihood.warnings == ()
 
 
 @pytest.mark.parametrize("correlation", [0.3, 0.999])

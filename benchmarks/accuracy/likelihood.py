@@ -42,7 +42,7 @@ def covers(likelihood, values, curve):
     return bool(np.all((lower <= curve + 1e-3) & (curve <= upper + 1e-3)))
 
 
-def closed_forms(methods=(("smc", 1_000_000), ("infer", 200_000))):
+def closed_forms(methods=(("smc", 1_000_000), ("infer", 1_000_000))):
     problems = {
         "Poisson, 10 and 10 counts": two_samples(),
         "Poisson, 5 and 20 counts": poisson_ratio([2, 4, 1, 3, 2], [3, 2, 4, 2] * 5),
@@ -73,7 +73,7 @@ def prior():
         )
 
 
-def band(methods=("rejection", "smc", "mcmc", "infer"), runs=100):
+def band(methods=("rejection", "smc", "mcmc", "infer"), runs=60):
     print(f"How often the 95% band holds the whole exact curve, in {runs} runs")
     for problem in (two_samples(), neyman_scott(strata=10)):
         exact = problem.relative(problem.integrated)

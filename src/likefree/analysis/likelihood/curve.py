@@ -72,6 +72,9 @@ class Curve:
 
         noise = np.abs(errors[:, self._seen] / self._error[self._seen]).max(axis=1)
         self.flat = bool(np.abs(fitted / self._error)[self._seen].max() < np.quantile(noise, 0.99))
+        if ratio.closed.any() or self._seen.sum() == 1:
+            # A curve that is known to fall has a shape, if too few draws only fail to show it.
+            self.flat &= bool(self._seen.sum() > 1 and ratio.counts.sum() > 300 * caution**2)
         self._top = self._find_top(fitted, errors)
         self._level = fitted[self._top]
         self._draws = fitted + errors
