@@ -42,7 +42,6 @@ class Row:
 class Layout:
     header: list[str] | None
     body: list[Row]
-    width: int
     numeric: list[int]  # the columns that mostly hold numbers
     left_out: list[Row]
 
@@ -60,7 +59,10 @@ def find_layout(rows: list[Row], source: str, *, complete: bool = True) -> Layou
     """Sort non-empty `rows` into their parts. They hold no footer unless they are `complete`."""
     comments = [row for row in rows if _is_comment(row)]
     rows = [row for row in rows if not _is_comment(row)]
-    width, numeric = _numeric_columns(rows, source)
+    sampled = [row for row in rows[:SAMPLED_ROWS] if any(map(is_number, row.cells))]
+    if not sampled:
+        return _only_text(rows, source)
+    width, numeric = _numeric_columns(sampled)
     start = _first_row_of_numbers(rows, numeric)
     header, body = _split_header(rows, start, width, numeric)
     left_out = [row for row in rows[: len(rows) - len(body)] if row is not header]
@@ -69,14 +71,19 @@ def find_layout(rows: list[Row], source: str, *, complete: bool = True) -> Layou
     if complete:
         end = _end_of_data(body, width, numeric)
         body, left_out = body[:end], left_out + body[end:]
-    return Layout(names, body, width, numeric, left_out)
+    return Layout(names, body, numeric, left_out)
 
 
-def _numeric_columns(rows: list[Row], source: str) -> tuple[int, list[int]]:
-    sampled = [row for row in rows[:SAMPLED_ROWS] if any(map(is_number, row.cells))]
-    if not sampled:
-        example = f"; it ends with {rows[-1]}" if rows else ""
-        raise InputError(f"{source} has no numbers{example}")
+def _only_text(rows: list[Row], source: str) -> Layout:
+    """A list of labels, whose first row is a header unless it comes again."""
+    if len(rows) < 2:
+        raise InputError(f"{source} has no numbers")
+    if any(row.cells == rows[0].cells for row in rows[1:]):
+        return Layout(None, rows, [], [])
+    return Layout(rows[0].cells, rows[1:], [], [])
+
+
+def _numeric_columns(sampled: list[Row]) -> tuple[int, list[int]]:
     # Later rows are the surest to be data, and a few will do when they are long.
     sampled = sampled[-max(3, 20_000 // len(sampled[-1].cells)) :]
     width = max(len(row.cells) for row in sampled)

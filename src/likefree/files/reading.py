@@ -204,6 +204,8 @@ def _from_clean_text(
     except InputError:
         return None
     first, numeric = start.lines[0], set(start.numeric)
+    if not numeric:
+        return None
     if any(may_hold_thousands(list(start.columns[j]), start.semicolons) for j in numeric):
         return None
     types = [(str(j), float if j in numeric else object) for j in range(len(start.columns))]

@@ -79,6 +79,7 @@ def value_columns(sheet: Sheet) -> list[int]:
 
 
 def _chosen(sheet: Sheet, names: Sequence[str], by: str | None = None) -> list[int]:
+    sheet.require_numbers()
     if names:
         return [sheet.find(name) for name in names]
     grouping = None if by is None else sheet.find(by)

@@ -56,8 +56,16 @@ class Sheet:
 
     def numbers(self, names: Sequence[str] | None = None, *, missing: bool = False) -> Array:
         """A (rows, columns) matrix, by default of `value_names`. With `missing`, gaps are NaN."""
+        self.require_numbers()
         names = self.value_names if names is None else names
+        if not names:
+            raise InputError(f"{self.source} has no numbers but those of its rows")
         return np.column_stack([self.values(self.find(name), missing=missing) for name in names])
+
+    def require_numbers(self) -> None:
+        if not self.numeric:
+            last = quoted(" ".join(column[-1] for column in self.columns))
+            raise InputError(f"{self.source} has no numbers; line {self.lines[-1]} has {last}")
 
     def labels(self, name: str) -> Array:
         """A column as text."""

@@ -1,0 +1,132 @@
+"""The options that commands share. Their docstrings are the help."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from likefree.errors import InputError
+
+_METHOD, _MODEL, _DATA, _TABLE, _RUN = (
+    Group(name, sort_key=key)
+    for key, name in enumerate(["Method", "Model", "Data file", "Ready-made table", "Run"], 2)
+)
+
+
+def _count(_: Any, tokens: Any) -> int:
+    """100000, 100_000, 100,000 or 1e5."""
+    value = float(tokens[0].value.replace(",000", "000"))
+    if not (value >= 1 and value.is_integer()):
+        raise ValueError("It must be a whole number of at least 1.")
+    return int(value)
+
+
+Count = Annotated[int | None, Parameter(converter=_count)]
+Repeated = Annotated[list[str], Parameter(show_default=False, json_list=False)]
+
+
+@Parameter(name="*", group=_METHOD)
+@dataclass(frozen=True)
+class MethodOptions:
+    method: Literal["infer", "smc", "rejection", "mcmc", "exact"] | None = None
+    """By default infer; rejection with --keep; smc with --distance or --tolerance."""
+    distance: Repeated = field(default_factory=list)
+    """A norm such as scaled, or a discrepancy such as ks. Of several, minimum entropy picks one."""
+    keep: Count = None
+    """How many simulations rejection keeps."""
+    tolerance: float | None = None
+    """The distance within which simulations are accepted."""
+    adjust: Annotated[bool | None, Parameter(negative="--no-adjust")] = None
+    """Regression adjustment. On for smc and rejection, if the distance compares summaries."""
+    interest: Repeated = field(default_factory=list)
+    """A parameter to report; the others are integrated out. Repeatable."""
+
+
+@Parameter(name="*", group=_MODEL)
+@dataclass(frozen=True)
+class ModelOptions:
+    prior: Repeated = field(default_factory=list)
+    """NAME=FAMILY:A:B, as in D=uniform:0:0.5 or mu=normal:0:5. Repeatable."""
+    fix: Repeated = field(default_factory=list)
+    """NAME=VALUE, as in loc=0. Repeatable."""
+    order: str | None = None
+    """P,Q: the orders of arfima's autoregressive and moving-average parts."""
+    marginal: Literal["empirical"] | None = None
+    """Fit a series whose marginal distribution is far from Gaussian."""
+
+
+@Parameter(name="*", group=_DATA)
+@dataclass(frozen=True)
+class DataOptions:
+    column: Repeated = field(default_factory=list)
+    """The column to read, by name or by number from 1. Repeatable."""
+    by: str | None = None
+    """The column that names each value's stratum or sample, or each simulation's model."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for a file that leaves it in doubt."""
+
+
+@Parameter(name="*", group=_TABLE)
+@dataclass(frozen=True)
+class TableOptions:
+    summaries: Path | None = None
+    """With the model `table`: a file of simulated summaries, one row each."""
+    parameters: Path | None = None
+    """The parameters of those rows; for choose, their model labels."""
+    row: str | None = None
+    """The row of observed summaries, by label or by number from 1."""
+
+
+@Parameter(name="*", group=_RUN)
+@dataclass(frozen=True)
+class RunOptions:
+    simulations: Count = None
+    """The budget of simulator calls."""
+    seed: int | None = None
+    """One seed gives one result, whatever the workers."""
+    workers: str | None = None
+    """A count, or a Dask scheduler's address such as tcp://host:8786."""
+    store: Path | None = None
+    """A file that keeps every simulation. The same command carries on from it."""
+    timeout: float | None = None
+    """Seconds, after which the result so far is printed."""
+    json: bool = False
+    """Print one JSON object."""
+
+    def keywords(self) -> dict[str, Any]:
+        """The library's run options, as far as they were given."""
+        workers: Any = self.workers
+        if workers is not None and "://" not in workers:
+            if not workers.isdecimal():
+                raise InputError(f"--workers takes a count or tcp://host:port, not {workers!r}")
+            workers = int(workers)
+        if self.seed is not None and self.seed < 0:
+            raise InputError(f"--seed must be 0 or more, not {self.seed}")
+        return given(rng=self.seed, workers=workers, store=self.store, timeout=self.timeout)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Everything that says what the model and the data are."""
+
+    model: ModelOptions
+    data: DataOptions
+    table: TableOptions
+
+    def files(self, specifications: list[str], data: Path | None) -> list[str | Path | None]:
+        paths = [text.rpartition(":")[0] for text in specifications]
+        return [*paths, data, self.table.summaries, self.table.parameters]
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in values.items() if value not in (None, [])}
+
+
+def refuse(options: dict[str, Any], reason: str) -> None:
+    """An option that would be ignored is an error."""
+    for name in given(**options):
+        raise InputError(f"--{name} {reason}")
