@@ -104,8 +104,25 @@ def published(task, number):
     return tuple(np.loadtxt(folder / name, delimiter=",", skiprows=1) for name in files)
 
 
+def slcp_loglikelihood(theta, observed):
+    mean_x, mean_y, root_x, root_y, slant = theta.T[:, :, None]
+    sd_x, sd_y = np.sqrt(root_x**4 + 1e-6), np.sqrt(root_y**4 + 1e-6)
+    correlation = np.tanh(slant) * (root_x * root_y) ** 2 / (sd_x * sd_y)
+    x, y = (observed[::2] - mean_x) / sd_x, (observed[1::2] - mean_y) / sd_y
+    rest = 1 - correlation**2
+    squares = x * x + (y - correlation * x) ** 2 / rest
+    return -(squares / 2 + np.log(sd_x * sd_y * np.sqrt(rest))).sum(axis=1)
+
+
+LOGLIKELIHOODS = {
+    "slcp": slcp_loglikelihood,
+    "sir": lambda theta, x: stats.binom.logpmf(x, 1000, sir_path(theta)).sum(axis=1),
+    "lotka_volterra": lambda theta, x: -50 * ((np.log(x) - lotka_volterra_path(theta)) ** 2).sum(1),
+}
+
+
 def exact_draws(task, observed, rng, count=10_000):
-    """Exact posterior draws for any observation, where the simulator can be run backwards."""
+    """Exact posterior draws for the tasks without LOGLIKELIHOODS, which can be run backwards."""
     zeros = np.zeros((4 * count, np.size(observed)))
     if task == "gaussian_linear":
         return rng.normal(zeros[:count] + observed / 2, np.sqrt(0.05))

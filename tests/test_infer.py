@@ -12,7 +12,7 @@ from scipy import stats
 import likefree as lf
 from benchmarks.accuracy.infer_cases import CASES, errors
 from benchmarks.accuracy.infer_coverage import coverage
-from benchmarks.tasks import exact_draws, model_of
+from benchmarks.tasks import exact_draws, model_of, published
 from likefree.weighted import Weighted
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -29,6 +29,7 @@ def test_it_matches_exact_posteriors(name):
     observed = case.observe(rng)
     posterior = lf.infer(case.model, observed, simulations=case.simulations, rng=1)
     shifts, ratios = errors(posterior, case.exact(observed, posterior, rng, 8000))
+    assert "network" not in posterior.diagnostics["learners"]
     assert np.abs(shifts).max() < 0.3
     np.testing.assert_allclose(ratios, 1, atol=0.2)
 
@@ -188,6 +189,23 @@ def test_a_long_last_round_keeps_only_the_nearest_and_stays_exact():
     assert matches(posterior, "mu", mean, sd)
     tails = posterior.quantile("mu", [0.001, 0.999])
     np.testing.assert_allclose(tails, stats.norm.ppf([0.001, 0.999], mean, sd), atol=0.15 * sd)
+
+
+def test_a_run_ends_once_it_has_more_exact_matches_than_it_can_use():
+    model = batched(lambda rng, p: rng.binomial(1, p), {"p": stats.uniform()})
+    posterior = lf.infer(model, 1, simulations=10**9, rng=1)
+    assert posterior.stop_reason == "enough matches"
+    assert posterior.simulations < 10**6
+    assert matches(posterior, "p", 2 / 3, np.sqrt(1 / 18))
+
+
+def test_an_intricate_posterior_is_left_to_the_networks(reference_data):
+    observed, reference = published("slcp", 3)
+    posterior = lf.infer(model_of("slcp"), observed, simulations=10_000, rng=1)
+    assert posterior.diagnostics["learners"]["network"] > 0.5
+    np.testing.assert_allclose((posterior.theta[:, 2:4] > 0).mean(axis=0), 0.5, atol=0.08)
+    for ours, exact in zip(np.abs(posterior.theta.T), np.abs(reference.T), strict=True):
+        assert stats.ks_2samp(ours, exact).statistic < 0.12
 
 
 def test_a_table_serves_many_observations():

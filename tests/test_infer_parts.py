@@ -9,10 +9,10 @@ from scipy.special import ndtr
 
 from likefree.mixture import Fitter, Mixture
 from likefree.samplers.infer import network
+from likefree.samplers.infer.boundaries import failure_region
 from likefree.samplers.infer.compression import compress, residuals
 from likefree.samplers.infer.conditional import THOROUGH, Family, Sample, estimate, stack
 from likefree.samplers.infer.emulation import judge, posterior_of
-from likefree.samplers.infer.failures import failure_region
 from likefree.samplers.infer.features import choose_features, choose_reading
 from likefree.samplers.infer.neighbourhood import balance, lies_outside, thin
 from likefree.samplers.infer.pool import Pool

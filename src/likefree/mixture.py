@@ -113,7 +113,8 @@ class Fitter:
     def _seed(self, components: int, rng: np.random.Generator) -> Array:
         """Starting responsibilities, by k-means++ on a weighted subsample."""
         pool = self.white[:, systematic_indices(self.weights, 20 * components, rng)]
-        centres, gaps = [], np.ones(pool.shape[1])
+        centres: list[Array] = []
+        gaps = np.ones(pool.shape[1])
         while len(centres) < components and gaps.any():
             totals = np.cumsum(gaps)
             centres.append(pool[:, np.searchsorted(totals, rng.random() * totals[-1])])

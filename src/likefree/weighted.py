@@ -1,5 +1,6 @@
 """The one weighted-sample type."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def systematic_indices(weights: Array, count: int, rng: np.random.Generator) -> 
 
 def central_probabilities(level: float) -> tuple[float, float]:
     """The probabilities at the ends of an equal-tailed interval."""
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"the level must be between 0 and 1, such as 0.95, not {level!r}")
     return (1 - level) / 2, (1 + level) / 2
 
@@ -57,7 +58,11 @@ class Weighted:
         return effective_size(self.weights)
 
     def mean(self) -> Any:
-        return np.einsum("i,i...->...", self.weights, self.values)[()]
+        values = self.values
+        mean = np.einsum("i,i...->...", self.weights, values)[()]
+        if np.any(values[0] == values[-1]):  # Rounding must not give a constant a spread.
+            return np.clip(mean, values.min(axis=0), values.max(axis=0))
+        return mean
 
     def std(self) -> Any:
         squares = Weighted(np.square(self.values - self.mean()), self.weights)
@@ -68,6 +73,8 @@ class Weighted:
 
     def quantile(self, probabilities: Any) -> Any:
         """Always one of the draws, so that it stays in the support, also a discrete one."""
+        if not np.all((np.asarray(probabilities) >= 0) & (np.asarray(probabilities) <= 1)):
+            raise InputError(f"probabilities must be between 0 and 1, not {probabilities!r}")
         return np.quantile(
             self.values, probabilities, axis=0, weights=self.weights, method="inverted_cdf"
         )

@@ -115,6 +115,18 @@ def second_moments(z: Array) -> Array:
     return np.arcsinh(z[:, first] * z[:, second])
 
 
+def bend(z: Array, summaries: Array, white: Array) -> Array:
+    """The part of z that is quadratic in the summaries, given all the features.
+
+    Left in, it would be imitated by noisy features that say nothing more about the parameters.
+    """
+    squares = second_moments(summaries)
+    squares -= squares.mean(axis=0)
+    new = squares - white @ (white.T @ squares / len(z))
+    gram = new.T @ new + 0.01 * squares.T @ squares + 1e-9 * np.eye(squares.shape[1])
+    return squares @ np.linalg.solve(gram, new.T @ z)
+
+
 def unexplained(z: Array, summaries: Array) -> float:
     """The log volume of what a quadratic regression on the summaries leaves of z."""
     rest = residuals(
@@ -202,6 +214,8 @@ def compress(features: Array, z: Array, observed: Array) -> tuple[Compression, A
         slopes, summaries = np.eye(len(variances)), white
     else:
         slopes, summaries = ridge(white, variances, z)
+        if 0 < summaries.shape[1] <= 6 and n > 10 * len(variances):
+            slopes, summaries = ridge(white, variances, z - bend(z, summaries, white))
         known = np.column_stack([summaries, second_moments(summaries)])
         spreads = residuals(second_moments(residuals(z, summaries)), known)
         more_slopes, more = ridge(white, variances, spreads)

@@ -53,6 +53,7 @@ class Effort:
 
 
 QUICK = Effort(rows=2500, components=8, steps=10, final=False)
+HURRIED = Effort(rows=10_000, components=8, steps=15, final=True)
 THOROUGH = Effort(rows=40_000, components=32, steps=30, final=True)
 
 
@@ -149,8 +150,14 @@ def gain(better: Array, worse: Array, weights: Array) -> float:
 class Contest:
     """Candidates fitted to most of a sample, and judged on the rest."""
 
-    def __init__(self, sample: Sample, effort: Effort, rng: np.random.Generator) -> None:
-        self.sample, self.effort, self.rng = sample, effort, rng
+    def __init__(
+        self,
+        sample: Sample,
+        effort: Effort,
+        rng: np.random.Generator,
+        stopped: Callable[[], object],
+    ) -> None:
+        self.sample, self.effort, self.rng, self.stopped = sample, effort, rng, stopped
         n, self.width = sample.summaries.shape
         self.columns = self.width + sample.z.shape[1]
         self.held = np.arange(n) % HELD == HELD - 1
@@ -182,7 +189,7 @@ class Contest:
         most = min(self.effort.components, fitter.size / (4 * (columns + 2)))
         most = max(1, int(most)) if columns <= WIDEST_MIXTURE else 1
         components, best, record, misses = min(components, most), 1, -np.inf, 0
-        while components <= most and misses < 2:
+        while components <= most and misses < 2 and not (components > 8 and self.stopped()):
             mixture = fitter.fit(components, self.effort.steps, self.rng)
             learner = family.learner(mixture)
             scores = learner.log_density(self.test.z, self.test.summaries)
@@ -202,7 +209,8 @@ class Contest:
         shares = self.stacked(self.candidates)[0]
         chosen = [c for c, share in zip(self.candidates, shares, strict=True) if share > 0.02]
         shares = shares[shares > 0.02] / shares[shares > 0.02].sum()
-        parts, size, learners = [], 0.0, {}
+        parts, size = [], 0.0
+        learners: dict[str, float] = {}
         for candidate, share in zip(chosen, shares.tolist(), strict=True):
             parts.append(self._refit(candidate).at(np.zeros(self.width)))
             size += share * worth(self.sample[: candidate.reach])
@@ -242,7 +250,7 @@ def estimate(
     sample: Sample, effort: Effort, rng: np.random.Generator, stopped: Callable[[], object] = bool
 ) -> Estimate:
     """The stacked estimate; one from fewer candidates if `stopped()` turns true."""
-    contest = Contest(sample, effort, rng)
+    contest = Contest(sample, effort, rng, stopped)
     # The regression's quadratic terms need many simulations each.
     bends = contest.width and len(sample) >= 5 * (contest.width + 2) ** 2
     names = (

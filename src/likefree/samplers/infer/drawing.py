@@ -1,13 +1,13 @@
 """Fresh draws of the parameters from a learned density."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from likefree.arrays import Array
 from likefree.mixture import Mixture
 from likefree.prior.joint import Prior
-from likefree.samplers.infer.failures import FailureRegion, failure_region
+from likefree.samplers.infer.boundaries import FailureRegion, Mirror, failure_region
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import Fit
 from likefree.samplers.infer.recalibration import Tilt, tilt
@@ -26,6 +26,7 @@ class Draws:
     tilt: Tilt
     span: tuple[Array, Array]
     failing: FailureRegion | None
+    mirror: Mirror | None = None
 
     @classmethod
     def of(
@@ -43,7 +44,9 @@ class Draws:
         lower, upper = np.minimum(fit.span[0], -PRIOR_BULK), np.maximum(fit.span[1], PRIOR_BULK)
         lower = np.where((trial < lower).mean(axis=0) < STRAY, lower, -np.inf)
         upper = np.where((trial > upper).mean(axis=0) < STRAY, upper, np.inf)
-        return cls(focus, learned, estimate.mixture, correction, (lower, upper), failing)
+        draws = cls(focus, learned, estimate.mixture, correction, (lower, upper), failing)
+        inside = ~draws._outside(trial, rng)
+        return replace(draws, mirror=Mirror.of(trial[inside])) if 0.5 < inside.mean() < 1 else draws
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         prior = self.focus.prior
@@ -59,8 +62,22 @@ class Draws:
             more = self.mixture.draw(count, rng)
             inside = ((more >= self.span[0]) & (more <= self.span[1])).all(axis=1)
             more = more[inside & (self.tilt.bound * rng.random(count) < self.tilt(more))]
+            if self.mirror:
+                spilled = self._outside(more, rng)
+                more[spilled] = self.mirror(more[spilled])
             points = np.vstack([points, more[~self.failing.holds(more)] if self.failing else more])
+        return self._complete(points[:count], rng)
+
+    def _outside(self, points: Array, rng: np.random.Generator) -> Array:
+        prior = self.focus.prior
+        outside = self.failing.holds(points) if self.failing else np.zeros(len(points), bool)
+        if isinstance(prior, Prior) and prior.where:
+            outside |= ~prior.allows(prior.from_normal(self._complete(points, rng)))
+        return outside
+
+    def _complete(self, points: Array, rng: np.random.Generator) -> Array:
+        """The needed coordinates; those that were not learned follow the prior."""
         needed = self.focus.needed
-        z = rng.standard_normal((count, len(needed)))
-        z[:, np.isin(needed, self.learned)] = points[:count, np.isin(self.learned, needed)]
+        z = rng.standard_normal((len(points), len(needed)))
+        z[:, np.isin(needed, self.learned)] = points[:, np.isin(self.learned, needed)]
         return z

@@ -92,7 +92,8 @@ def emulate(pool: Pool, fit: Fit, rng: np.random.Generator, stopped: Callable[[]
     log_weights = pool.weigh(whole)
     log_weights += np.log((len(rows) + len(test)) / len(points))
 
-    steps, networks = int(np.clip(len(z) // 3, 2000, 10_000)), []
+    steps = int(np.clip(len(z) // 3, 2000, 10_000))
+    networks: list[network.Network] = []
     while len(networks) < NETWORKS:
         networks.append(network.train(summaries, z, steps, rng, stopped))
         if stopped():
@@ -102,7 +103,7 @@ def emulate(pool: Pool, fit: Fit, rng: np.random.Generator, stopped: Callable[[]
             shares, stacked = stack(np.array([scores, own]), test.weights)
             if gain(stacked, scores, test.weights) < 0.01:
                 return fit
-    mixture = posterior_of(networks, estimate.mixture, rng)
+    mixture = None if stopped() else posterior_of(networks, estimate.mixture, rng)
     if mixture is None or estimate.ranks is None:
         return fit
     ranks = shares[0] * estimate.ranks.values[estimate.ranks.held][judges] + shares[1] * ranks

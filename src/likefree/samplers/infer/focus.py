@@ -20,6 +20,7 @@ from likefree.samplers.infer.compression import Scaling, associated, explained
 # Up to this many coordinates are learned without asking whether the data inform them.
 FEW = 12
 CENTRING = 6
+MOST_ROWS = 10_000
 
 
 def evidence(features: Array, z: Array, observed: Array) -> Array:
@@ -85,7 +86,7 @@ class Focus:
         if not names:
             return z
         theta, z = prior.from_normal(z[:, self.needed]), z.copy()
-        middles = sum(prior.to_normal(theta, rng) for _ in range(CENTRING)) / CENTRING
+        middles = np.mean([prior.to_normal(theta, rng) for _ in range(CENTRING)], axis=0)
         for columns in map(prior.coordinates, names):
             z[:, self.needed[columns]] = middles[:, columns]
         return z
@@ -96,7 +97,8 @@ class Focus:
         rest = np.setdiff1d(np.arange(z.shape[1]), learned)
         if not len(rest):
             return learned
-        scores = evidence(features, z[:, rest], observed)
+        some = slice(0, None, 1 + len(z) // MOST_ROWS)
+        scores = evidence(features[some], z[some][:, rest], observed)
         informed = rest[np.argsort(-scores)][: np.count_nonzero(scores > 4.2)]
         wanted = np.isin(informed, self.needed)
         learned = np.union1d(learned, informed[wanted])

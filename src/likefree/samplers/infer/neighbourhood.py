@@ -10,6 +10,7 @@ import numpy as np
 from likefree.arrays import Array
 from likefree.samplers.infer.compression import Compression, Scaling, residuals
 from likefree.samplers.infer.pool import Pool
+from likefree.samplers.proposals import Proposal
 from likefree.weighted import effective_size, normalised
 
 EXACT_MATCHES = 2000
@@ -34,6 +35,41 @@ class Gate:
         summaries, unusual = self.compression(features)
         distances = np.sqrt(np.vecdot(summaries, summaries))
         return np.where(unusual > 2 * max(1.0, self.strangeness), np.inf, distances)
+
+
+class Nearest:
+    """Gathers one round. With a gate it keeps only the nearest `count` or so, in flat memory."""
+
+    def __init__(self, gate: Gate | None, count: int) -> None:
+        self.gate, self.count, self.radius = gate, count, np.inf
+        self.pieces: list[list[Array]] = []
+        self.is_full_of_ties = False
+
+    def add(self, z: Array, features: Array) -> None:
+        if self.gate is None:
+            self.pieces.append([z, features])
+            return
+        self._keep(z, features, self.gate.distances(features))
+        if sum(len(piece[0]) for piece in self.pieces) > 2 * self.count:
+            z, features, distances = self._take()
+            self.radius = min(np.partition(distances, self.count)[self.count], np.finfo(float).max)
+            self._keep(z, features, distances)
+            self.is_full_of_ties = len(self.pieces[0][0]) > 1.8 * self.count
+
+    def join(self, pool: Pool, proposal: Proposal, drawn: int) -> Pool:
+        """This round with the earlier ones, which must pass the same test."""
+        if self.gate is not None and self.radius < np.inf:
+            pool = pool.select(np.flatnonzero(self.gate.distances(pool.features) <= self.radius))
+        z, features, *_ = self._take()
+        return pool.add(z, features, proposal, drawn)
+
+    def _keep(self, z: Array, features: Array, distances: Array) -> None:
+        near = distances <= self.radius
+        self.pieces.append([z[near], features[near], distances[near]])
+
+    def _take(self) -> list[Array]:
+        pieces, self.pieces = self.pieces, []
+        return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
 
 
 def nearest_first(distances: Array, rng: np.random.Generator) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -69,7 +68,9 @@ def infer(
         )
         details = {"model": model, "observed": observed, "history": tuple(rounds.history)}
         return runner.finish(
-            findings.posterior(runner.record(), runner.rng, prior=model.prior, **details)
+            findings.posterior(
+                runner.record(rounds.stop_reason), runner.rng, prior=model.prior, **details
+            )
         )
 
 
@@ -116,21 +117,22 @@ class Findings:
 
     def posterior(self, record: Record, rng: np.random.Generator, **details: Any) -> Posterior:
         focus, fit = self.focus, self.fit
-        make = partial(Posterior, layout=focus.layout, record=record, **details)
+
+        def make(theta: Array, weights: Array, **more: Any) -> Posterior:
+            return Posterior(theta, weights, focus.layout, record=record, **details, **more)
+
         if fit is None or fit.extrapolates:
             rows, weights = plain_abc(self.pool, self.observed, rng)
             record = record.with_warnings(TOO_FEW if fit is None else OUTSIDE)
             theta = focus.parameters(self.pool.z[rows])
-            return make(theta, weights, record=record, diagnostics={"learners": {}})
+            return make(theta, weights, diagnostics={"learners": {}})
         draws = Draws.of(fit, focus, self.pool.z, self.failed, rng)
         matches = exact_matches(self.nearest, self.observed)
         if matches is not None:
-            theta, logs = (
-                focus.parameters(self.nearest.z[matches]),
-                self.nearest.log_weights[matches],
-            )
+            theta = focus.parameters(self.nearest.z[matches])
+            weights = normalised(self.nearest.log_weights[matches])
             diagnostics: dict[str, Any] = {"learners": {"exact matches": 1.0}}
-            return make(theta, normalised(logs), diagnostics=diagnostics, fresh=draws)
+            return make(theta, weights, diagnostics=diagnostics, fresh=draws)
         count = min(record.simulations, MOST_DRAWS, MOST_NUMBERS_DRAWN // len(focus.needed))
         count = max(count, LEAST_DRAWS)
         diagnostics = {

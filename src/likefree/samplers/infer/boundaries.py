@@ -1,4 +1,4 @@
-"""Keep a smooth estimate out of the regions where the simulator always fails."""
+"""Keep a smooth estimate inside hard edges: a constraint, or where the simulator always fails."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,10 +6,36 @@ from typing import Any
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.weighted import moments
+from likefree.mixture import Fitter
 
 MOST_NEIGHBOURS = 16
 MOST_POINTS = 10_000
+
+
+def _whitener(draws: Array) -> Array:
+    return np.linalg.inv(Fitter(draws, np.ones(len(draws))).root).T
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """Sends points back over an edge, through the nearest of some draws that lie inside it.
+
+    A smooth fit spills mass that belongs just inside. Dropping it would thin that part twice.
+    """
+
+    whiten: Array
+    inside: Array
+    tree: Any
+
+    @classmethod
+    def of(cls, inside: Array) -> "Mirror":
+        from scipy.spatial import KDTree
+
+        whiten = _whitener(inside)
+        return cls(whiten, inside, KDTree(inside @ whiten))
+
+    def __call__(self, z: Array) -> Array:
+        return 2 * self.inside[self.tree.query(z @ self.whiten, eps=1)[1]] - z
 
 
 @dataclass(frozen=True)
@@ -36,7 +62,7 @@ def failure_region(worked: Array, failed: Array, draws: Array) -> FailureRegion 
         return None
     from scipy.spatial import KDTree
 
-    whiten = np.linalg.inv(np.linalg.cholesky(moments(draws, np.ones(len(draws)))[1])).T
+    whiten = _whitener(draws)
     step = 1 + (len(worked) + len(failed)) // MOST_POINTS
     worked, failed = worked[::step] @ whiten, failed[::step] @ whiten
     tree = KDTree(np.vstack([worked, failed]))
