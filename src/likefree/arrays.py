@@ -15,7 +15,7 @@ Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 def finite_array(values: Any, what: str) -> Array:
     """`values` as floats, or an error that names the first position that is not a number."""
     try:
-        array = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
+        array: Array = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a rectangular array of numbers ({error})") from None
     if array.size == 0:

@@ -8,9 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from likefree.arrays import Array, finite_array
+from likefree.errors import InputError
 
 # The shape of each numeric array in a data set, without axes of length one.
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+# What the parts of a data set are called, in the order given, and in the order compared.
+Names: TypeAlias = tuple[tuple[str, ...], tuple[str, ...]]
+UNNAMED: Names = ((), ())
 
 
 def normal_form(data: Any) -> Any:
@@ -64,6 +68,36 @@ def size_of(shapes: Shapes) -> int:
 
 def describe_shapes(shapes: Shapes) -> str:
     return " and ".join(map(str, shapes)) or "no numbers"
+
+
+def names_of(data: Any) -> Names:
+    """A mapping is compared in the order of its sorted keys, and a pandas object as it stands."""
+    if isinstance(data, Mapping):
+        return tuple(map(str, data)), tuple(sorted(map(str, data)))
+    keys = tuple(data.keys()) if hasattr(data, "iloc") else ()
+    return (keys, keys) if all(isinstance(key, str) for key in keys) else UNNAMED
+
+
+def check_names(simulated: Names, observed: Names) -> None:
+    """Refuse to compare one named part of the data with another."""
+    if UNNAMED in (simulated, observed):
+        given, compared = max(simulated, observed)
+        matched = given == compared
+    else:
+        matched = simulated[1] == observed[1] or len(simulated[1]) == len(observed[1]) == 1
+    if not matched:
+        first, second = (", ".join(names[0][:10]) or "no names" for names in (simulated, observed))
+        raise InputError(
+            f"the parts of the simulated data ({first}) do not line up with those of the observed "
+            f"data ({second}); give both in one form, with the same names in the same order"
+        )
+
+
+def agree(first: Array, second: Array, data: Any) -> bool:
+    """Whether two summaries of `data` differ by no more than rounding, even in single precision."""
+    size = max((np.abs(array, dtype=float).max(initial=0) for array in arrays_in(data)), default=0)
+    margin = 1e-6 * min(size, 1)
+    return first.shape == second.shape and np.allclose(first, second, 1e-4, margin, equal_nan=True)
 
 
 def check_observed(data: Any) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from likefree.arrays import Array, finite_array
 from likefree.data import (
     Shapes,
+    agree,
     arrays_in,
     check_observed,
     describe_shapes,
@@ -75,6 +76,7 @@ class Model:
         self.summary_names = None if summary_names is None else tuple(summary_names)
         self.data_shapes = None if sized_to is None else shapes_of(sized_to)
         self.name: str = name or getattr(simulator, "__name__", "model")
+        self._checked_summary: Function | None = None
 
     def __repr__(self) -> str:
         return f"Model({self.name}, {self.prior!r})"
@@ -105,8 +107,29 @@ class Model:
                 f"one data set it has shape {describe_shapes(tuple(a.shape for a in arrays))}"
             )
         flat = np.concatenate([array.ravel() for array in arrays])
-        shapes = squeezed(tuple(array.shape for array in arrays))
-        return finite_array(flat, "the summary of the observed data"), shapes
+        target = finite_array(flat, "the summary of the observed data")
+        if self.batched and self.summary not in (None, self._checked_summary):
+            self._require_rows_apart(data, target)
+            self._checked_summary = self.summary
+        return target, squeezed(tuple(array.shape for array in arrays))
+
+    def _require_rows_apart(self, data: Any, target: Array) -> None:
+        """A forgotten `axis` makes one data set's summary depend on the others in its batch."""
+
+        def first_row(batch: Any) -> Array:
+            summaries = arrays_in(self._apply_summary(batch, batch))
+            return np.concatenate([array[0] for array in summaries], axis=None)
+
+        try:
+            with np.errstate(all="ignore"):
+                beside = first_row(map_arrays(lambda a: np.concatenate([a, 2 * a + 1]), data))
+        except (InputError, TypeError):
+            return  # The made-up neighbour is not data that the summary can take.
+        if not agree(beside, target, data) and np.array_equal(first_row(data), target):
+            raise InputError(
+                "with batched=True the summary of one data set must not depend on the others in "
+                "its batch; give every mean, sum or maximum in it an axis"
+            )
 
     def _apply_summary(self, data: Any, observed: Any) -> Any:
         assert self.summary is not None

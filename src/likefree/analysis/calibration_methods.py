@@ -10,7 +10,6 @@ import numpy as np
 
 import likefree
 from likefree.analysis.calibration_cases import Cases
-from likefree.analysis.subsets import subset
 from likefree.arrays import finite_array, whole_number
 from likefree.errors import InputError
 from likefree.model import Model
@@ -92,4 +91,4 @@ def run_on_table(table: Table, cases: Cases, index: int, arguments: Mapping[str,
     assert posterior.distances is not None
     same = (posterior.theta == cases.theta[index]).all(axis=1)
     own = np.flatnonzero(same & (posterior.distances == posterior.distances.min()))[:1]
-    return subset(posterior, np.delete(np.arange(len(same)), own))
+    return posterior.subset(np.delete(np.arange(len(same)), own))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from likefree.analysis.subsets import subset
 from likefree.arrays import Array
 from likefree.distances.measure import Distance, kth_smallest
 from likefree.errors import InputError, LikefreeWarning
@@ -161,6 +160,8 @@ def sensitivity(
         raise InputError("a posterior already has its data, simulations and distance")
     if source.adjusted or source.distances is None or source.tolerance is None:
         raise InputError("sensitivity needs an unadjusted posterior from rejection, smc or mcmc")
+    if source.tolerance == np.inf:
+        source = source.subset(np.arange(len(source.theta)))
     nested = _nested(source)
     return Sensitivity(
         source.layout.labels,
@@ -180,7 +181,7 @@ def _nested(posterior: Posterior) -> list[Posterior]:
     assert distances is not None
     keep = len(distances)
     while keep := keep // 2:
-        inner = subset(posterior, np.flatnonzero(distances <= kth_smallest(distances, keep)))
+        inner = posterior.subset(np.flatnonzero(distances <= kth_smallest(distances, keep)))
         if inner.ess < _LEAST_ESS:
             break
         if len(inner.theta) < len(nested[-1].theta):

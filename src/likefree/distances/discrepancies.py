@@ -45,6 +45,11 @@ def against(name: str, observed: Any) -> Discrepancy:
         )
     if sample.ndim > 2:
         raise InputError(f"{name!r} needs a sample of shape (n,) or (n, d), not {sample.shape}")
+    if sample.ndim == 2 and isinstance(observed, tuple | list) and len(sample) < sample.shape[1]:
+        raise InputError(
+            f"{name!r} compares one sample, and would take these {len(sample)} samples for "
+            f"{len(sample)} points in any order: use a summary, or np.column_stack to pair them"
+        )
     if sample.ndim == 2 and issubclass(kind, counting.CountingDiscrepancy):
         raise InputError(
             f"{name!r} compares samples of single numbers, and the data have shape "

@@ -40,10 +40,11 @@ class Column:
 
     @cached_property
     def window(self) -> tuple[float, float]:
-        """The bulk of the posterior with a margin, which a heavy tail must not squeeze."""
-        low, first, third, high = self.sample.quantile([0.002, 0.25, 0.75, 0.998])
+        """The 95% interval at least, with a margin, but no more of a heavy tail."""
+        levels = [0.002, 0.025, 0.25, 0.75, 0.975, 0.998]
+        low, start, first, third, end, high = self.sample.quantile(levels)
         reach = 6 * (third - first) or np.inf
-        low, high = max(low, first - reach), min(high, third + reach)
+        low, high = np.clip(first - reach, low, start), np.clip(third + reach, end, high)
         margin = 0.15 * ((high - low) or np.ptp(self.sample.values) or 1)
         lower, upper = self.support.bounds
         return max(low - margin, lower), min(high + margin, upper)

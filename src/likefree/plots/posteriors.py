@@ -98,7 +98,8 @@ def _pair(ax: Any, x: Column, y: Column, ess: float) -> None:
     points = np.column_stack([x.sample.values, y.sample.values])
     # A discrete quantity, or one that the other determines, leaves no joint density to draw.
     ranks = points.argsort(axis=0).argsort(axis=0)
-    if x.atoms is None and y.atoms is None and abs(np.corrcoef(ranks.T)[0, 1]) < 0.9999:
+    correlation = np.min(np.abs(np.corrcoef(ranks.T)))
+    if x.atoms is None and y.atoms is None and correlation < 0.9999:
         joint = density(points, x.sample.weights, [x.support.bounds, y.support.bounds], ess=ess)
         mesh = np.meshgrid(x.grid(120), y.grid(120))
         levels = np.unique(joint.height(_CONTOURS))

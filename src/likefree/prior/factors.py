@@ -12,12 +12,18 @@ from likefree.prior.functions import ByName
 from likefree.prior.univariate import Distribution, Univariate, is_classic, is_new_style
 
 _ROWS_TO_VERIFY = 13
+_ROWS_TO_DOUBT = 256
 
 
 def as_distribution(source: Any, name: str) -> Distribution | None:
     """None if `source` is no distribution."""
     if is_classic(source) or is_new_style(source):
         return Univariate(source)
+    if hasattr(source, "resample") and hasattr(source, "logpdf"):
+        raise InputError(
+            f"the prior of {name!r} is a kernel density estimate, which has no quantiles; "
+            "use stats.rv_histogram or a fitted distribution"
+        )
     if isinstance(source, type) or not hasattr(source, "rvs"):
         return None
     if callable(source):
@@ -64,19 +70,24 @@ class Conditional:
         self.example = by_row.rows[0]
         self._takes_arrays = False
         with suppress(Exception):
-            z = np.random.default_rng(0).standard_normal((_ROWS_TO_VERIFY, by_row.dimension))
-            at_once, expected = self._at_once(sample).from_normal(z), by_row.from_normal(z)
-            self._takes_arrays = at_once.shape == expected.shape and np.allclose(
-                at_once, expected, rtol=1e-9, atol=0
-            )
+            self._takes_arrays = _agree(self._at_once(sample), by_row, _ROWS_TO_VERIFY)
 
     def given(self, earlier: Mapping[str, Array], count: int) -> Distribution:
         if not self.parents:
             return self.example
         if self._takes_arrays:
             with suppress(ValueError):  # Such as `if` on an array, in a branch not met before.
-                return self._at_once(earlier)
+                if count < _ROWS_TO_DOUBT or self._ignores_other_rows(earlier):
+                    return self._at_once(earlier)
         return self._by_row(earlier, count)
+
+    def _ignores_other_rows(self, earlier: Mapping[str, Array]) -> bool:
+        """A rare value can set off `np.any` or `np.max` for all the draws beside it."""
+        parents = self._function.select(earlier)
+        ends = [end(v, axis=0).ravel() for v in parents.values() for end in (np.argmin, np.argmax)]
+        rows = np.unique(np.concatenate([[0], *ends]))[:_ROWS_TO_VERIFY]
+        sample = {name: value[rows] for name, value in parents.items()}
+        return _agree(self._at_once(sample), self._by_row(sample, len(rows)), len(rows))
 
     def _at_once(self, earlier: Mapping[str, Array]) -> Distribution:
         shape = self.example.shape
@@ -101,6 +112,12 @@ class Conditional:
                 )
             rows.append(distribution)
         return _ByRow(rows)
+
+
+def _agree(at_once: Distribution, by_row: Distribution, count: int) -> bool:
+    z = np.random.default_rng(0).standard_normal((count, by_row.dimension))
+    values, expected = at_once.from_normal(z), by_row.from_normal(z)
+    return values.shape == expected.shape and np.allclose(values, expected, rtol=1e-9, atol=0)
 
 
 class _ByRow:

@@ -173,7 +173,9 @@ class Prior:
             values = distribution.draw(_EXAMPLES, np.random.default_rng(len(examples)))
         except ValueError:
             raise _invalid(name) from None
-        integer = distribution.discrete and bool((values == np.round(values)).all())
+        # A list of values may hold a fraction that is too rare to be drawn here.
+        listed = getattr(getattr(self.entries[name], "dist", self.entries[name]), "xk", ())
+        integer = distribution.discrete and not (np.append(values, listed) % 1).any()
         examples[name] = _checked(values, name, integer)
         return Parameter(name, distribution.shape, distribution.discrete, integer)
 

@@ -1,5 +1,6 @@
 """Where each named parameter sits in `theta`, the float matrix with one row per draw."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ import numpy as np
 
 from likefree.arrays import Array
 from likefree.errors import InputError
+
+_MOST_NUMBERS_TO_COPY = 10_000
 
 
 @dataclass(frozen=True)
@@ -90,11 +93,26 @@ class Layout:
             for p, columns in zip(self.parameters, self._columns.values(), strict=True)
         }
 
+    def arguments(self, theta: Array) -> dict[str, Any]:
+        """Keyword arguments for a batch of draws."""
+        fixed = {name: copy.copy(v) if _is_state(v) else v for name, v in self.fixed.items()}
+        return self.unpack(theta) | fixed
+
+    def one(self, row: Array) -> dict[str, Any]:
+        """Keyword arguments for a single draw."""
+        return next(single_draws(self.unpack(row[None]), self.fixed, 1))
+
     def pack(self, values: Mapping[str, Array], count: int) -> Array:
         theta = np.empty((count, self.width), order="F")
         for name, columns in self._columns.items():
             theta[:, columns] = np.reshape(values[name], (count, columns.stop - columns.start))
         return theta
+
+
+def _is_state(value: Any) -> bool:
+    """A small array or list, such as a starting state, which its receiver may overwrite."""
+    size = value.size if isinstance(value, np.ndarray) else len(value) if type(value) is list else 0
+    return 0 < size <= _MOST_NUMBERS_TO_COPY
 
 
 def single_draws(
@@ -103,6 +121,9 @@ def single_draws(
     """Keyword arguments for one draw at a time, with scalars as Python numbers."""
     names = (*values, *fixed)
     columns: list[Iterable[Any]] = [v.tolist() if v.ndim == 1 else v for v in values.values()]
-    columns += [repeat(value, count) for value in fixed.values()]
+    columns += [
+        map(copy.copy, repeat(value, count)) if _is_state(value) else repeat(value, count)
+        for value in fixed.values()
+    ]
     rows = zip(*columns, strict=True) if columns else repeat((), count)
     return map(dict, map(zip, repeat(names), rows))

@@ -92,6 +92,12 @@ class Univariate:
         scale = np.asarray(given.get("scale", 1.0), dtype=float)
         return family, np.asarray(given.get("loc", 0.0), float), np.where(scale > 0, scale, np.nan)
 
+    @cached_property
+    def _between_integers(self) -> bool:
+        """SciPy truncates the draws of a discrete distribution that `loc` has shifted."""
+        shifted = self.discrete and not hasattr(self.source.dist, "xk")
+        return shifted and bool((self.ppf(0.5) % 1 > 0).any())
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         family, loc, scale = self._closed_form
         size = (count, *self.shape)
@@ -100,9 +106,15 @@ class Univariate:
             values *= scale
             values += loc
             return self._inside(values)
-        if family == "norm_gen" or not self._classic:
+        if family == "norm_gen" or not self._classic or self._between_integers:
             return self.from_normal(rng.standard_normal(size))
-        return self._inside(np.asarray(self.source.rvs(size=size, random_state=rng), dtype=float))
+        source = self.source
+        # Von Mises' own method wraps draws into (−π, π), where its cdf and quantiles may not be.
+        wraps = type(source.dist).__name__ == "vonmises_gen"
+        sampler: Any = super(type(source.dist), source.dist) if wraps else source.dist
+        with np.errstate(over="ignore", divide="ignore"):
+            values = sampler.rvs(*source.args, **source.kwds, size=size, random_state=rng)
+        return self._inside(np.asarray(values, dtype=float))
 
     def from_normal(self, z: Array) -> Array:
         family, loc, scale = self._closed_form
@@ -113,9 +125,10 @@ class Univariate:
             return self._inside(loc + scale * ndtr(z))
         farthest = _FARTHEST_DISCRETE_SCORE if self.discrete else _FARTHEST_SCORE
         z = np.clip(z, -farthest, farthest)
-        values = self.ppf(ndtr(np.minimum(z, 4)))
-        if (z > 4).any():
-            values = np.where(z > 4, self.isf(ndtr(-np.maximum(z, 4))), values)
+        with np.errstate(over="ignore", divide="ignore"):
+            values = self.ppf(ndtr(np.minimum(z, 4)))
+            if (z > 4).any():
+                values = np.where(z > 4, self.isf(ndtr(-np.maximum(z, 4))), values)
         return self._inside(values)
 
     def to_normal(self, values: Array, rng: np.random.Generator) -> Array:

@@ -51,8 +51,9 @@ def write_report(
         item if isinstance(item, Likelihood) else integrated_likelihood(posterior, item)
         for item in ([likelihoods] if isinstance(likelihoods, str) else likelihoods)
     ]
-    extras = [*curves, *filter(None, [calibration])]
-    warnings = [w for part in (posterior, checked, *extras) if part for w in part.warnings]
+    extras: list[Likelihood | Calibration] = [*curves, *filter(None, [calibration])]
+    warnings = [*posterior.warnings, *(checked.warnings if checked else ())]
+    warnings += [warning for extra in extras for warning in extra.warnings]
     name = (
         f" of {posterior.model.name}"
         if posterior.model and posterior.model.name.isidentifier()

@@ -23,6 +23,45 @@ _MOST_RESCALING = 4.0
 # How many times farther from the accepted summaries than any of them the observed may lie.
 _MOST_EXTRAPOLATION = 2.0
 
+# A row that the fit passes through this closely has no leave-one-out residual but rounding.
+_LEAST_SLACK = 1e-8
+NEAREST_DRAWS = 20
+_MOST_SCATTERING = 3.0
+
+
+def nearest_stand_apart(draws: Array, weights: Array, distances: Array) -> bool:
+    """Whether the draws that came nearest have a mean over one sd from that of them all.
+
+    The others then stand for other data than those observed. The margin is wider if few are near.
+    """
+    near = _weights_of_nearest(weights, distances)
+    if near is None:
+        return False
+    centred = draws - draws[0]  # Exactly zero for a constant.
+    centred -= weights @ centred
+    with np.errstate(over="ignore"):
+        gaps, variances = np.square(near @ centred), weights @ np.square(centred)
+    return bool((gaps > max(1, 25 / effective_size(near)) * variances).any())
+
+
+def misfits(draws: Array, moved: Array, weights: Array, distances: Array) -> bool:
+    """The nearest draws need the least adjusting, so it must not scatter them or leave them."""
+    near = _weights_of_nearest(weights, distances)
+    if near is None:
+        return False
+    scattered = Weighted(moved, near).std() > _MOST_SCATTERING * Weighted(draws, near).std() + 1e-6
+    return bool(scattered.any()) or nearest_stand_apart(moved, weights, distances)
+
+
+def _weights_of_nearest(weights: Array, distances: Array) -> Array | None:
+    """Zero outside the nearest twentieth of the draws. None if those cannot be told apart."""
+    count = max(len(distances) // 20, NEAREST_DRAWS)
+    if len(distances) < 2 * count:
+        return None
+    inside = (distances <= np.partition(distances, count)[count]) & (distances < distances.max())
+    near = weights * inside
+    return near / near.sum() if np.count_nonzero(near) >= 5 else None
+
 
 def kernel_weights(weights: Array, distances: Array) -> Array:
     """Epanechnikov weights, unless ties at the tolerance would leave too few draws."""
@@ -88,10 +127,12 @@ class LocalRegression:
         best = _Fit(means.copy(), centred.copy(), centred.copy(), np.empty(len(means)))
         for penalty in _PENALTIES:
             shrinkage = 1 / (self._variances + penalty)
+            slack = 1 - weights * (1 + squares @ shrinkage)
+            if slack.min() < _LEAST_SLACK and penalty < _PENALTIES[-1]:
+                continue
             slopes = shrinkage[:, None] * moments
             residuals = centred - self._design @ slopes
-            leverages = weights * (1 + squares @ shrinkage)
-            left_out = residuals / np.maximum(1 - leverages, 1e-6)[:, None]
+            left_out = residuals / np.maximum(slack, _LEAST_SLACK)[:, None]
             errors = weights @ np.square(left_out)
             fit = _Fit(means + self._target @ slopes, residuals, left_out, np.array(penalty))
             for kept, new in zip(best, fit, strict=True):

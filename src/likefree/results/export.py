@@ -7,6 +7,7 @@ import numpy as np
 
 from likefree.arrays import Array
 from likefree.data import arrays_in
+from likefree.errors import InputError
 from likefree.prior.layout import Layout
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ def data_frame(theta: Array, layout: Layout, others: dict[str, Array] | None = N
 
 def to_arviz(posterior: "Posterior") -> Any:
     """MCMC keeps its chains. Other draws are resampled and dealt out into four."""
+    if taken := {"chain", "draw"}.intersection(posterior.names):
+        raise InputError(f"ArviZ keeps the name {min(taken)!r} for itself; rename the parameter")
     arviz = _extra("arviz", "to_arviz()")
     if posterior.trace is not None:
         chains = posterior.theta[posterior.trace]

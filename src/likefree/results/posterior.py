@@ -8,18 +8,24 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from likefree.arrays import Array, Seed, whole_number
+from likefree.arrays import Array, Seed, require_memory, whole_number
 from likefree.errors import InputError
 from likefree.model import Model
 from likefree.prior.draws import PriorDraws
 from likefree.prior.joint import Prior
 from likefree.prior.layout import Layout
 from likefree.results import export
-from likefree.results.adjustment import LocalRegression, kernel_weights
+from likefree.results.adjustment import (
+    NEAREST_DRAWS,
+    LocalRegression,
+    kernel_weights,
+    misfits,
+    nearest_stand_apart,
+)
 from likefree.results.display import Displayed, View, rounded
 from likefree.results.quantities import Quantity, QuantityLike
 from likefree.running.options import Options
-from likefree.running.record import Record
+from likefree.running.record import Record, Recorded
 from likefree.running.runner import Runner, announce
 from likefree.weighted import Weighted, effective_size, systematic_indices
 
@@ -31,7 +37,7 @@ _LEAST_VALUES_TO_ADJUST = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Displayed):
+class Posterior(Displayed, Recorded):
     """Weighted draws of the parameters, and how they were got.
 
     Attributes:
@@ -80,31 +86,22 @@ class Posterior(Displayed):
         """The number of independent, equally weighted draws that would be as precise."""
         return self.effective_size or effective_size(self.weights)
 
-    @property
-    def simulations(self) -> int:
-        return self.record.simulations
-
-    @property
-    def failures(self) -> int:
-        return self.record.failures
-
-    @property
-    def stop_reason(self) -> str:
-        return self.record.stop_reason
-
-    @property
-    def seed(self) -> int | None:
-        return self.record.seed
-
-    @property
+    @cached_property
     def warnings(self) -> tuple[str, ...]:
-        if round(self.ess) >= _LEAST_RELIABLE_ESS:
-            return self.record.warnings
-        return (
-            *self.record.warnings,
-            f"The effective sample size is only {self.ess:.0f}, so these estimates are rough; "
-            "use more simulations or keep more particles.",
-        )
+        notes = list(self.record.warnings)
+        distances = None if self.adjusted else self.distances
+        if distances is not None and nearest_stand_apart(self.theta, self.weights, distances):
+            notes.append(
+                "The simulations nearest the data point to other values than the rest, so this "
+                "posterior is biased by its tolerance; use adjust(), more simulations or "
+                "lf.infer, and check that the prior can reach the data."
+            )
+        if round(self.ess) < _LEAST_RELIABLE_ESS:
+            notes.append(
+                f"The effective sample size is only {self.ess:.0f}, so these estimates are rough; "
+                "use more simulations or keep more particles."
+            )
+        return tuple(notes)
 
     def quantity(self, quantity: QuantityLike) -> Quantity:
         return Quantity(quantity, self.layout, self.model.derived if self.model else None)
@@ -146,12 +143,28 @@ class Posterior(Displayed):
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """`count` equally weighted rows of `theta`."""
+        require_memory(24 * count * (self.layout.width + 1), f"a sample of {count:,} draws")
         if self.fresh is not None:
             return self.fresh(count, rng)
         return Weighted(self.theta, self.weights).resample(count, rng)
 
     def sample(self, n: int, rng: Seed = None) -> dict[str, Array]:
         return self.layout.unpack(self.draw(whole_number(n, "n"), np.random.default_rng(rng)))
+
+    def subset(self, rows: Array) -> "Posterior":
+        """Some of an ABC posterior's particles alone, with the tolerance that they reach."""
+        assert self.distances is not None
+        weights, distances = self.weights[rows], self.distances[rows]
+        return replace(
+            self,
+            theta=self.theta[rows],
+            weights=weights / weights.sum(),
+            summaries=None if self.summaries is None else self.summaries[rows],
+            distances=distances,
+            tolerance=float(distances.max()),
+            effective_size=self.effective_size and self.effective_size * weights.sum(),
+            trace=None,
+        )
 
     def adjust(self) -> "Posterior":
         """Remove most of the tolerance's bias by a local regression on the summaries.
@@ -168,7 +181,17 @@ class Posterior(Displayed):
         regression = LocalRegression(self.summaries, self.target, weights)
         if regression.extrapolates:
             return self._unadjusted("the observed summaries lie far outside the simulated ones")
-        theta = self._moved_by(regression)
+        z = self.prior.to_normal(self.theta, np.random.default_rng(0))
+        moved = self._moved_by(regression, z)
+        if misfits(z, moved, weights, self.distances):
+            edge = np.median(self.distances)
+            inner = np.flatnonzero(
+                (self.distances <= edge) & (self.distances < self.distances.max())
+            )
+            if len(inner) < NEAREST_DRAWS:
+                return self._unadjusted("too few draws are near enough for a line to fit them")
+            return self.subset(inner).adjust()
+        theta = self.prior.from_normal(moved)
         weights = weights * self.prior.allows(theta)
         if weights.sum() < 0.25:
             return self._unadjusted("the regression moves most draws outside the constraint")
@@ -276,15 +299,14 @@ class Posterior(Displayed):
             return {name: self._statistic(name, of) for name in self.names}
         return _plain(of(self.values(quantity)))
 
-    def _moved_by(self, regression: LocalRegression) -> Array:
-        z = self.prior.to_normal(self.theta, np.random.default_rng(0))
+    def _moved_by(self, regression: LocalRegression, z: Array) -> Array:
         moved = regression.adjust(z)
         for parameter in self.layout.parameters:
             values = self.theta[:, self.layout.columns(parameter.name)]
             if parameter.discrete and len(np.unique(values)) < _LEAST_VALUES_TO_ADJUST:
                 coordinates = self.prior.coordinates(parameter.name)
                 moved[:, coordinates] = z[:, coordinates]
-        return self.prior.from_normal(moved)
+        return moved
 
     def _unadjusted(self, reason: str) -> "Posterior":
         record = self.record.with_warnings(f"The posterior is not adjusted, because {reason}.")

@@ -16,6 +16,8 @@ from likefree.data import normal_form
 from likefree.errors import InputError, StoreError
 from likefree.files import write_csv
 from likefree.model import Model
+from likefree.prior.draws import PriorDraws
+from likefree.prior.joint import Prior
 from likefree.results.posterior import Posterior
 from likefree.results.saved_priors import layout_from, layout_to_plain, prior_from, prior_to_plain
 from likefree.results.table import Table
@@ -69,7 +71,7 @@ def read_result(store: Store, model: Model | None = None) -> Posterior | Table |
         layout, plain = layout_from(saved["layout"]), saved["fields"]
         prior = prior_from(saved["prior"])
         if model is not None:
-            _require_same_parameters(model, prior.layout.labels)
+            _require_same_prior(model, prior)
             prior = model.prior
         record = Record(**saved["record"])
         if saved["kind"] == "posterior":
@@ -138,7 +140,8 @@ def _read_array(
     return contents.view(dtype).reshape(shape)
 
 
-def _require_same_parameters(model: Model, labels: tuple[str, ...]) -> None:
+def _require_same_prior(model: Model, saved: Prior | PriorDraws) -> None:
+    labels = saved.layout.labels
     if not isinstance(model, Model):
         raise InputError(f"model must be a lf.Model, not a {type(model).__name__}")
     if model.prior.layout.labels != labels:
@@ -146,3 +149,8 @@ def _require_same_parameters(model: Model, labels: tuple[str, ...]) -> None:
             f"the model has the parameters {', '.join(model.prior.layout.labels[:30])}, "
             f"but the file has {', '.join(labels[:30])}"
         )
+    levels = [0.01, 0.3, 0.5, 0.7, 0.99]
+    for label in labels[:30]:
+        ours, theirs = model.prior.marginal(label), saved.marginal(label)
+        if ours and theirs and not np.allclose(ours.ppf(levels), theirs.ppf(levels), 1e-6, 0):
+            raise InputError(f"the model's prior of {label!r} is not the one that the file has")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from likefree.arrays import Array, finite_array
-from likefree.data import Shapes, map_arrays, normal_form, shapes_of
+from likefree.data import Names, Shapes, check_names, map_arrays, names_of, normal_form, shapes_of
 from likefree.distances import discrepancies
 from likefree.errors import InputError
 from likefree.model import Model, shape_mismatch
@@ -16,10 +16,10 @@ from likefree.prior.joint import Prior
 from likefree.prior.layout import Layout, Parameter
 from likefree.results.display import Displayed, View, rounded
 from likefree.results.export import data_frame
-from likefree.running.record import Record
+from likefree.running.record import Record, Recorded
 
 
-class Table(Displayed):
+class Table(Displayed, Recorded):
     """Parameters drawn from the prior, and the summaries simulated at them, one row each.
 
     Args:
@@ -45,6 +45,7 @@ class Table(Displayed):
                 raise InputError(
                     f"{name!r} has {len(column):,} rows, but the summaries have {len(values):,}"
                 )
+        _require_same_order(parameters, summaries)
         known = Prior(prior) if isinstance(prior, Mapping) else prior
         layout = known.layout if known else _layout_of(columns)
         if set(layout.names) != set(columns):
@@ -52,6 +53,8 @@ class Table(Displayed):
                 f"the prior has {', '.join(layout.names)}, but the table has {', '.join(columns)}"
             )
         theta, data = layout.pack(columns, len(values)), normal_form(data)
+        if known:
+            _require_within(known, theta)
         self.prior: Prior | PriorDraws = known or PriorDraws(theta, layout)
         self.record = Record("table", simulations=len(values))
         if not np.isfinite(values).all():
@@ -71,6 +74,7 @@ class Table(Displayed):
         self.summary_names = tuple(map(str, summaries.keys())) if named else None
         self.model: Model | None = None
         self.data_shapes: Shapes | None = None
+        self.data_names: Names | None = None
         self._prepared: dict[str, Any] = {}
 
     def __len__(self) -> int:
@@ -83,14 +87,6 @@ class Table(Displayed):
     @property
     def parameters(self) -> dict[str, Array]:
         return self.layout.unpack(self.theta)
-
-    @property
-    def simulations(self) -> int:
-        return self.record.simulations
-
-    @property
-    def failures(self) -> int:
-        return self.record.failures
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -108,6 +104,8 @@ class Table(Displayed):
         if self.model is not None:
             if self.data_shapes not in (None, shapes_of(observed)):
                 raise shape_mismatch("data", self.data_shapes or (), shapes_of(observed))
+            if self.data_names is not None:
+                check_names(self.data_names, names_of(observed))
             observed = self.model.summarise(observed)[0]
         elif self.summary_names and _has_names(observed):
             observed = _by_name(observed, self.summary_names)
@@ -168,6 +166,28 @@ class Table(Displayed):
         from likefree.results.saving import save_table
 
         save_table(self, path)
+
+
+def _require_same_order(parameters: Any, summaries: Any) -> None:
+    if hasattr(parameters, "iloc") and hasattr(summaries, "iloc"):
+        first, second = parameters.index, summaries.index
+        if not first.equals(second) and first.isin(second).all() and second.isin(first).all():
+            raise InputError(
+                "the parameters and the summaries have the same index in different orders; "
+                "sort both by it, or drop it if the rows already line up"
+            )
+
+
+def _require_within(prior: Prior, theta: Array) -> None:
+    for label, least, most in zip(prior.layout.labels, theta.min(0), theta.max(0), strict=True):
+        marginal = prior.marginal(label)
+        lower, upper = marginal.support if marginal else (least, most)
+        # A file may have rounded a value to just beyond a bound.
+        if max(lower - least, most - upper) > 1e-3 * (most / 2 - least / 2):
+            raise InputError(
+                f"{label!r} runs from {least:.4g} to {most:.4g} in the table, "
+                f"but its prior only from {lower:.4g} to {upper:.4g}"
+            )
 
 
 def _has_names(observed: Any) -> bool:

@@ -3,7 +3,6 @@
 import inspect
 import io
 import math
-import numbers
 import os
 import re
 import shutil
@@ -21,6 +20,7 @@ import numpy as np
 
 from likefree.arrays import Array
 from likefree.errors import InputError, ProgramError, ProgramTimeout
+from likefree.running.options import check_timeout
 from likefree.running.stopping import ABANDONED
 
 # Braces around anything but a name are left alone, so code and JSON need no escapes.
@@ -63,8 +63,7 @@ def external(
         raise InputError(
             f"the command must be a list such as ['./simulate', '{{mu}}'], not {command!r}"
         )
-    if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
-        raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    check_timeout(timeout)
     if output is not None and (Path(output).is_absolute() or ".." in Path(output).parts):
         raise InputError(f"output must name a file in the call's own folder, not {output!r}")
     name, *arguments = map(str, command)

@@ -7,7 +7,7 @@ from queue import Empty, Queue
 from typing import Any
 
 from likefree.errors import SimulationError
-from likefree.prior.layout import Layout, single_draws
+from likefree.prior.layout import Layout
 from likefree.running.job import Job, Outcome, Task, describe_values
 from likefree.running.remote import TIDYING_SECONDS
 from likefree.running.stopping import Stop
@@ -99,7 +99,4 @@ class Flight:
 
 
 def _values(task: Task, layout: Layout) -> dict[str, Any]:
-    values = layout.unpack(task.theta)
-    if len(task.theta) == 1:
-        return next(single_draws(values, layout.fixed, 1))
-    return {**values, **layout.fixed}
+    return layout.one(task.theta[0]) if len(task.theta) == 1 else layout.arguments(task.theta)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.data import Shapes
+from likefree.data import Names, Shapes
 from likefree.errors import SimulationError
 from likefree.prior.layout import Layout, single_draws
 from likefree.running.reduction import BadOutput, Reduction, assemble
@@ -62,6 +62,7 @@ class Outcome:
     cause: tuple[int, str] | None  # The first exception that counted as a failure, and its unit.
     used_global_random: bool
     interrupted: bool = False
+    names: Names | None = None  # Of the parts of the data, if they are compared as they are.
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ class Job:
             work.cause,
             watching and before != _global_random_state(),
             interrupted,
+            work.reduction.names,
         )
 
 
@@ -126,11 +128,14 @@ class _Work:
             jump(start)
             try:
                 keep(reduce(simulator(rng, **draw)))
+            except BadOutput:
+                raise
             except job.failures as error:
                 self._note(error)
                 keep(None)
             except Exception as error:
-                raise _stopped_by(error, draw) from error
+                # Not `draw`, whose arrays the simulator may have overwritten.
+                raise _stopped_by(error, job.layout.one(theta[len(self.pieces)])) from error
             if perf_counter() > deadline:
                 return
 
@@ -147,14 +152,14 @@ class _Work:
     def _batch(self, theta: Array) -> Array | None:
         job, layout = self._job, self._job.layout
         try:
-            data = job.simulator(self.streams.rng, **layout.unpack(theta), **layout.fixed)
+            data = job.simulator(self.streams.rng, **layout.arguments(theta))
             return self.reduction.batch(data, len(theta))
         except BadOutput:
             raise
         except job.failures as error:
             self._note(error)
         except Exception as error:
-            raise _stopped_by(error, {**layout.unpack(theta), **layout.fixed}) from error
+            raise _stopped_by(error, layout.arguments(theta)) from error
         if len(theta) == 1:
             return None
         # An exception does not say which row caused it, so each row is tried alone.

@@ -36,7 +36,10 @@ def check_options(options: Options) -> None:
         if name not in Options.__annotations__:
             known = ", ".join(Options.__annotations__)
             raise TypeError(f"unexpected keyword argument {name!r}; the options are {known}")
-    timeout = options.get("timeout")
+    check_timeout(options.get("timeout"))
+
+
+def check_timeout(timeout: float | None) -> None:
     if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
         raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
 

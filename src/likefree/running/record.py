@@ -19,3 +19,25 @@ class Record:
 
     def with_warnings(self, *messages: str) -> "Record":
         return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *messages))))
+
+
+class Recorded:
+    """Gives a result the facts of its `record` as attributes of its own."""
+
+    record: Record
+
+    @property
+    def simulations(self) -> int:
+        return self.record.simulations
+
+    @property
+    def failures(self) -> int:
+        return self.record.failures
+
+    @property
+    def stop_reason(self) -> str:
+        return self.record.stop_reason
+
+    @property
+    def seed(self) -> int | None:
+        return self.record.seed

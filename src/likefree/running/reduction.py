@@ -1,5 +1,6 @@
 """From simulated data sets to rows of numbers, where they are made."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -7,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.data import Shapes, arrays_in, describe_shapes, map_arrays, normal_form, squeezed
+from likefree.data import (
+    Names,
+    Shapes,
+    agree,
+    arrays_in,
+    describe_shapes,
+    map_arrays,
+    names_of,
+    normal_form,
+    squeezed,
+)
 from likefree.errors import InputError
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
@@ -36,6 +47,7 @@ class Reduction:
         self._data_shapes: set[Shapes] = set()
         self._summary_shapes: set[Shapes] = set()
         self.example: Any = None
+        self.names: Names | None = None
 
     def shapes(self) -> tuple[set[Shapes], set[Shapes]]:
         """Those of the data and of the summaries. Raises if the rows cannot form a matrix."""
@@ -49,12 +61,16 @@ class Reduction:
     def one(self, data: Any) -> Array | None:
         if self._unreduced:
             row = self._row(data)
+            if self.names is None and row is not None:
+                self.names = names_of(data)
             if self._keep_data and self.example is None and row is not None and _finite(row):
                 self._keep_example(data)
             return row
         arrays = _arrays(data)
         if not all(map(_finite, arrays)):
             return None
+        if not self._data_shapes:
+            self._inspect_first(data)
         self._data_shapes.add(_shapes(arrays))
         if self._discrepancy is not None:
             return self._discrepancy(np.asarray(data, dtype=float)[None])
@@ -72,6 +88,7 @@ class Reduction:
         if self._keep_data and self.example is None:
             self._keep_example(map_arrays(lambda array: array[0, ...], normal_form(data)))
         if self._unreduced:
+            self.names = names_of(data)
             self._summary_shapes |= self._data_shapes
             return _join_columns(arrays, count)
         if all(map(_finite, arrays)):
@@ -84,6 +101,23 @@ class Reduction:
         block = np.full((count, rows.shape[1]), np.nan)
         block[finite] = rows
         return block
+
+    def _inspect_first(self, data: Any) -> None:
+        """The observed data reach a summary as arrays, so pandas must not change its meaning."""
+        if self._summary is None:
+            self.names = names_of(data)
+        elif hasattr(data, "iloc"):
+            try:
+                plain = _flat_copy(_arrays(self._summary(np.array(data))), data)
+            except Exception:
+                return  # It then got the observed data as they were given, too.
+            own = _flat_copy(_arrays(self._summary(copy.deepcopy(data))), data)
+            if not agree(own, plain, np.asarray(data)):
+                raise BadOutput(
+                    "the summary gives one answer on the simulator's pandas object and another on "
+                    "an array of the same numbers, which is how it gets the observed data; "
+                    "return .to_numpy() from the simulator, or pick columns by name in the summary"
+                )
 
     def _row(self, result: Any) -> Array | None:
         """A row of a known shape may hold NaN: `assemble` finds that, for many rows at once."""

@@ -7,14 +7,14 @@ neither the workers nor their speed can change a result.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
 from likefree.arrays import Array, whole_number
-from likefree.data import Shapes, shapes_of, size_of, unflatten
+from likefree.data import Names, Shapes, names_of, shapes_of, size_of, unflatten
 from likefree.errors import InputError, Interrupted, SimulationError, StoreError, warn
 from likefree.model import Model
 from likefree.running import blas
@@ -104,6 +104,7 @@ class Runner:
         self._guard = ShapeGuard(
             None if direct or discrepancy else data_shapes,
             self.target_shapes,
+            None if direct or observed is UNOBSERVED else names_of(observed),
             summarised=model.summary is not None,
             rigid=keep_data or (model.batched and discrepancy is None),
         )
@@ -215,6 +216,11 @@ class Runner:
         made_data = self._job.simulator is self.model.simulator
         return next(iter(seen)) if made_data and len(seen) == 1 else self.model.data_shapes
 
+    @property
+    def data_names(self) -> Names | None:
+        """What the parts of the simulated data are called, if no summary comes between."""
+        return self._guard.names_seen if self._job.simulator is self.model.simulator else None
+
     def require_success(self) -> None:
         """Raise unless a simulation has worked: a posterior must never rest on nothing."""
         if not self.simulations:
@@ -235,8 +241,7 @@ class Runner:
                 "The simulator draws from np.random or random and not from its `rng` argument, "
                 "so the seed will not repeat this run unless the simulator seeds them from `rng`."
             )
-        cut_short = self.stopped if self.simulations < self.budget else None
-        reason = cut_short or stop_reason
+        reason = self._cut_short or stop_reason
         counts = self.simulations, self.failures
         return Record(self.method, self.seed, *counts, reason, self.settings, tuple(notes))
 
@@ -252,6 +257,10 @@ class Runner:
         if self._stop.interrupted:
             raise Interrupted(result)
         return announce(result)
+
+    @property
+    def _cut_short(self) -> str | None:
+        return self.stopped if self.simulations < self.budget else None
 
     def _edges(self, rows: int) -> Sequence[int]:
         if not self.model.batched:
@@ -285,10 +294,9 @@ class Runner:
     def _close_journal(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         if self._journal is None:
             return
-        cut_short = self.stopped if self.simulations < self.budget else None
-        state = cut_short or ("failed" if isinstance(error, Exception) else "finished")
+        state = self._cut_short or ("failed" if isinstance(error, Exception) else "finished")
         # A full disk must not hide the error, or the result so far, that is on its way out.
-        with suppress(*[StoreError] * (error is not None)):
+        with suppress(StoreError) if error is not None else nullcontext():
             self._journal.commit(state=state, simulations=self.simulations, failures=self.failures)
 
     def _note(self, finished: Finished) -> None:

@@ -1,6 +1,6 @@
 """Holding simulations to the shape of the observed data."""
 
-from likefree.data import Shapes
+from likefree.data import Names, Shapes, check_names
 from likefree.model import shape_mismatch
 from likefree.running.job import Outcome
 from likefree.running.reduction import check_one_shape
@@ -14,10 +14,18 @@ class ShapeGuard:
     """Remembers the shapes seen so far, and raises as soon as they cannot be compared."""
 
     def __init__(
-        self, data: Shapes | None, summary: Shapes | None, *, summarised: bool, rigid: bool
+        self,
+        data: Shapes | None,
+        summary: Shapes | None,
+        names: Names | None,
+        *,
+        summarised: bool,
+        rigid: bool,
     ) -> None:
-        """`data` and `summary` are the observed shapes. With `rigid`, data may not vary."""
+        """The first three are the observed data's. With `rigid`, data may not vary."""
         self._data, self._summary, self._rigid = data, summary, rigid
+        self._names = names
+        self.names_seen: Names | None = None
         self._what = "summaries" if summarised else "data"
         self.data_seen: set[Shapes] = set()
         self.summaries_seen: set[Shapes] = set()
@@ -32,6 +40,9 @@ class ShapeGuard:
         for seen in self.summaries_seen:
             if self._summary not in (None, seen):
                 raise shape_mismatch(self._what, seen, self._summary or ())
+        if outcome.names is not None:
+            self.names_seen = outcome.names
+            check_names(outcome.names, self._names or outcome.names)
         settled = len(self.data_seen) == 1 and (self._rigid or successes >= _ROWS_TO_SEE_VARIATION)
         if settled and self._data and self._data not in self.data_seen:
             raise shape_mismatch("data", next(iter(self.data_seen)), self._data)

@@ -88,9 +88,8 @@ class _LogPosterior:
 
     def _loglikelihood(self, theta: Array) -> Array:
         assert self.model.loglikelihood is not None
-        layout = self.prior.layout
         with np.errstate(all="ignore"):  # The search reaches far into the prior's tails.
-            values = self.model.loglikelihood(self.data, **layout.unpack(theta), **layout.fixed)
+            values = self.model.loglikelihood(self.data, **self.prior.layout.arguments(theta))
         if np.shape(values) != (len(theta),):
             raise InputError(
                 f"loglikelihood must return one value for each of {len(theta)} draws, "

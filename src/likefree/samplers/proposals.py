@@ -10,6 +10,8 @@ from likefree.weighted import Weighted, effective_size, systematic_indices
 
 _MOST_COMPONENTS = 8
 _DRAWS_PER_COMPONENT_AND_DIMENSION = 25
+# One Gaussian cannot follow a funnel, so this many are fitted even on a third of those draws.
+_FIRST_COMPONENTS = 4
 _MOST_DRAWS_TO_FIT = 2000
 _WIDE_SHARE = 0.08
 # With this few coordinates, fitting one that the data say nothing about costs little.
@@ -58,8 +60,9 @@ def fit_proposal(z: Array, weights: Array, rng: np.random.Generator) -> Proposal
     if not len(fitted) or sample.ess < 3:
         return Proposal.prior(z.shape[1])
     sample = Weighted(sample.values[:, fitted], sample.weights)
-    affordable = int(sample.ess / (_DRAWS_PER_COMPONENT_AND_DIMENSION * (len(fitted) + 1)))
-    local = fit_mixture(sample, min(max(affordable, 1), _MOST_COMPONENTS), rng)
+    affordable = sample.ess / (_DRAWS_PER_COMPONENT_AND_DIMENSION * (len(fitted) + 1))
+    components = max(affordable, min(3 * affordable, _FIRST_COMPONENTS), 1)
+    local = fit_mixture(sample, min(int(components), _MOST_COMPONENTS), rng)
     whole = fit_mixture(sample, 1, rng)
     # Widening costs a factor in every dimension, so there is less of it in many.
     widening = 1 + min(1.0, 1.2 / np.sqrt(len(fitted)))

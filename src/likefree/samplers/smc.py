@@ -28,6 +28,7 @@ from likefree.samplers.proposals import Proposal, fit_proposal
 from likefree.weighted import Weighted, effective_size, normalised
 
 _LEAST_PARTICLES_TO_FIT = 50
+_LEAST_SHARE_INSIDE = 0.1
 _MOST_ROWS_TO_REGRESS = 2000
 
 
@@ -49,7 +50,7 @@ def smc(
     """
     settings = {"particles": particles, "tolerance": tolerance, "generations": generations}
     run = Comparison("smc", model, observed, Measure(distance), simulations, settings, options)
-    size = min(whole_number(particles, "particles", 2), max(run.runner.budget // 4, 2))
+    size = _affordable(whole_number(particles, "particles", 2), run.runner.budget)
     last = None if generations is None else whole_number(generations, "generations")
     with run.runner as runner:
         evolution = Evolution(run, size, tolerance)
@@ -57,6 +58,10 @@ def smc(
             if len(evolution.history) == last:
                 break
         return runner.finish(evolution.posterior("generations" if runner.remaining else "budget"))
+
+
+def _affordable(particles: int, simulations: int) -> int:
+    return min(particles, max(simulations // 4, 2))
 
 
 @dataclass(frozen=True)
@@ -107,9 +112,17 @@ class Evolution:
         """Fitted to the particles outside `fold`, if they are enough."""
         if not self._regions:
             return Proposal.prior(self._prior.dimension)
-        rows = self.population.fold != fold
-        rows |= rows.sum() < _LEAST_PARTICLES_TO_FIT
-        weights = self.weights[rows]
+        outside, weights = self.population.fold != fold, self.weights
+        rows = np.flatnonzero(outside | (outside.sum() < _LEAST_PARTICLES_TO_FIT))
+        tied = self.population.distances[rows] >= self.tolerance
+        if fold is not None and 0 < (~tied).mean() < _LEAST_SHARE_INSIDE:
+            # Ties at the edge would hold the proposal where it is, so they get only half a say.
+            inside = rows[~tied]
+            edge = self._run.runner.rng.permutation(rows[tied])[: max(len(inside), 10)]
+            for group in (inside, edge):
+                weights[group] /= weights[group].sum()
+            rows = np.concatenate([inside, edge])
+        weights = weights[rows]
         return fit_proposal(self.population.z[rows], weights / weights.sum(), self._run.runner.rng)
 
     def generations(self) -> Iterator[None]:
@@ -149,10 +162,9 @@ class Evolution:
     @property
     def _still_narrowing(self) -> bool:
         """Whether the last three generations cut some spread by a third, beyond noise."""
-        if len(self._spreads) < 2:
-            return False
+        earlier = self._spreads[-4:][0] if len(self._spreads) > 1 else 1.0  # The prior's.
         noise = 5 / np.sqrt(self.history[-1]["ess"])
-        return bool((self._spreads[-4:][0] > (1 + max(0.5, noise)) * self._spreads[-1]).any())
+        return bool((earlier > (1 + max(0.5, noise)) * self._spreads[-1]).any())
 
     def _advance(self, count: int) -> None:
         fold = len(self.history) % 2
@@ -189,8 +201,11 @@ class Evolution:
         else:
             tolerance_now, pool = np.inf, Population.joined(*old, new)
             pool = replace(pool, distances=metric(pool.values))
-        tolerance = kth_smallest(pool.distances, self._size)
-        if len(pool) < self._size and self._run.runner.remaining:
+        # A run cut short keeps as many as if that had been its budget, or it would keep the prior.
+        runner = self._run.runner
+        size = _affordable(self._size, runner.simulations) if runner.stopped else self._size
+        tolerance = kth_smallest(pool.distances, size)
+        if len(pool) < size and runner.remaining:
             tolerance = tolerance_now  # Failures have left room for more.
         tolerance = max(tolerance, -np.inf if self._goal is None else self._goal)
         self._regions.append((metric, tolerance))
@@ -204,7 +219,7 @@ class Evolution:
         self._spreads.append(Weighted(pool.z, self.weights).std())
         self.history.append(
             {
-                "simulations": self._run.runner.simulations,
+                "simulations": runner.simulations,
                 "tolerance": tolerance,
                 "accepted": int(fresh.sum()),
                 "acceptance": float(fresh.sum() / max(simulated, 1)),

@@ -42,4 +42,5 @@ def simulate(
         table = Table(parameters, summaries, data=data_sets, prior=model.prior)
         table.model, table.summary_names = model, model.summary_names
         table.record, table.data_shapes = runner.record(), runner.data_shapes
+        table.data_names = runner.data_names
         return runner.finish(table)
