@@ -20,6 +20,7 @@ from likefree.weighted import effective_size, moments
 
 HELD = 5  # One simulation in so many is held out.
 WIDEST_MIXTURE = 30
+REPEATS = 3
 # A candidate must gain this many standard errors, which chance does about one time in twelve.
 CAUTION = 0.7
 
@@ -184,16 +185,13 @@ class Contest:
 
     def add_mixtures(self, name: str, reach: int, components: int) -> int:
         """Double the components while that helps or soon might. Returns the best number."""
-        family = Family(self.sample[:reach][~self.held[:reach]], name == "adjustment")
+        family = self._family(name, reach)
         fitter, columns = family.fitter, family.points.shape[1]
         most = min(self.effort.components, fitter.size / (4 * (columns + 2)))
         most = max(1, int(most)) if columns <= WIDEST_MIXTURE else 1
         components, best, record, misses = min(components, most), 1, -np.inf, 0
         while components <= most and misses < 2 and not (components > 8 and self.stopped()):
-            mixture = fitter.fit(components, self.effort.steps, self.rng)
-            learner = family.learner(mixture)
-            scores = learner.log_density(self.test.z, self.test.summaries)
-            candidate = Candidate(name, learner, reach, scores, mixture)
+            candidate = self._fit(family, name, reach, components)
             helps = self.admit(candidate) > min(0.02, 20 / fitter.size)
             score = self._mean(candidate.scores)
             catching_up = score + 2 * (score - record) > self._mean(self.scores) + 0.02
@@ -204,6 +202,19 @@ class Contest:
                 best, record = components, score
             components *= 2
         return best
+
+    def leader(self) -> Candidate:
+        return self.candidates[int(np.argmax(self.stacked(self.candidates)[0]))]
+
+    def repeat_leader(self) -> None:
+        """EM ends somewhere else from each start, and an average of fits is the steadier."""
+        leader = self.leader()
+        components = len(leader.mixture.shares)
+        if leader.name == "experts" and components >= 4:
+            family = self._family(leader.name, leader.reach)
+            for _ in range(REPEATS):
+                if not self.stopped():
+                    self.admit(self._fit(family, leader.name, leader.reach, components))
 
     def result(self) -> Estimate:
         shares = self.stacked(self.candidates)[0]
@@ -222,6 +233,15 @@ class Contest:
         intricacy = gain(self.scores, self.candidates[0].scores, self.test.weights)
         trial = Trial(self.test, self.scores, intricacy)
         return Estimate(blend(parts, shares), size, learners, ranks, trial)
+
+    def _family(self, name: str, reach: int) -> Family:
+        return Family(self.sample[:reach][~self.held[:reach]], name == "adjustment")
+
+    def _fit(self, family: Family, name: str, reach: int, components: int) -> Candidate:
+        mixture = family.fitter.fit(components, self.effort.steps, self.rng)
+        learner = family.learner(mixture)
+        scores = learner.log_density(self.test.z, self.test.summaries)
+        return Candidate(name, learner, reach, scores, mixture)
 
     def _ranks(self, learner: Learner) -> Array:
         gates, means, sds = learner.margins(self.near.summaries)
@@ -263,8 +283,10 @@ def estimate(
         start = max(2, min(components[name], effort.components // 2))
     for reach in (len(sample) // 3, len(sample) // 9)[: 1 + effort.final]:
         if contest.width and reach >= max(250, 40 * contest.columns) and not stopped():
-            name = contest.candidates[int(np.argmax(contest.stacked(contest.candidates)[0]))].name
+            name = contest.leader().name
             contest.add_mixtures(name, reach, max(1, components[name] // 2))
             if contest.candidates[-1].reach != reach:
                 break
+    if effort is THOROUGH:
+        contest.repeat_leader()
     return contest.result()

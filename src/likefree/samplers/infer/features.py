@@ -57,7 +57,11 @@ def sample_features(values: Array, blocks: int, support: Support) -> Array:
         parts.append(means)
     if support != "real":
         logs = np.log(np.where(ordered > 0, ordered, 0.5))
-        parts += [summaries.moments(logs, 2), (ordered <= 0).mean(axis=1)]
+        parts += [
+            summaries.moments(logs, 2),
+            np.sqrt(np.abs(ordered)).mean(axis=1),
+            (ordered <= 0).mean(axis=1),
+        ]
     if support == "unit":
         parts.append(np.log1p(-np.minimum(ordered, 1 - 1e-16)).mean(axis=1))
     return np.column_stack(parts)
