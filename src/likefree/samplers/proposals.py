@@ -10,8 +10,6 @@ from likefree.weighted import Weighted, effective_size, systematic_indices
 
 _MOST_COMPONENTS = 8
 _DRAWS_PER_COMPONENT_AND_DIMENSION = 25
-# One Gaussian cannot follow a funnel, so this many are fitted even on a third of those draws.
-_FIRST_COMPONENTS = 4
 _MOST_DRAWS_TO_FIT = 2000
 _WIDE_SHARE = 0.08
 # With this few coordinates, fitting one that the data say nothing about costs little.
@@ -46,8 +44,11 @@ class Proposal:
         return np.asarray(self.mixture.log_density(points) - standard_normal_log_density(points))
 
 
-def fit_proposal(z: Array, weights: Array, rng: np.random.Generator) -> Proposal:
-    """Local Gaussians, widened, and one much wider one that keeps the weights bounded."""
+def fit_proposal(z: Array, weights: Array, rng: np.random.Generator, early: int = 1) -> Proposal:
+    """Local Gaussians, widened, and one much wider one that keeps the weights bounded.
+
+    The first `early` components are fitted on a third of the usual number of draws.
+    """
     while effective_size(weights) < 0.15 * len(weights):
         weights = np.sqrt(np.maximum(weights, 1e-300))  # A few heavy draws would hide the shape.
     rows = np.arange(len(z))
@@ -61,7 +62,7 @@ def fit_proposal(z: Array, weights: Array, rng: np.random.Generator) -> Proposal
         return Proposal.prior(z.shape[1])
     sample = Weighted(sample.values[:, fitted], sample.weights)
     affordable = sample.ess / (_DRAWS_PER_COMPONENT_AND_DIMENSION * (len(fitted) + 1))
-    components = max(affordable, min(3 * affordable, _FIRST_COMPONENTS), 1)
+    components = max(affordable, min(3 * affordable, early), 1)
     local = fit_mixture(sample, min(int(components), _MOST_COMPONENTS), rng)
     whole = fit_mixture(sample, 1, rng)
     # Widening costs a factor in every dimension, so there is less of it in many.

@@ -29,6 +29,8 @@ from likefree.weighted import Weighted, effective_size, normalised
 
 _LEAST_PARTICLES_TO_FIT = 50
 _LEAST_SHARE_INSIDE = 0.1
+# A fold is half of the population, and one Gaussian cannot follow it down a funnel.
+_EARLY_COMPONENTS = 4
 _MOST_ROWS_TO_REGRESS = 2000
 
 
@@ -122,8 +124,8 @@ class Evolution:
             for group in (inside, edge):
                 weights[group] /= weights[group].sum()
             rows = np.concatenate([inside, edge])
-        weights = weights[rows]
-        return fit_proposal(self.population.z[rows], weights / weights.sum(), self._run.runner.rng)
+        z, weights = self.population.z[rows], weights[rows] / weights[rows].sum()
+        return fit_proposal(z, weights, self._run.runner.rng, _EARLY_COMPONENTS)
 
     def generations(self) -> Iterator[None]:
         """Yields after each generation, until the goal or the budget is reached."""
