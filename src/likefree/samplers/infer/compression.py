@@ -63,6 +63,10 @@ class Scaling:
             spread[j] = np.median(gaps[gaps > 0]) / 2
         return cls(columns, offset, marks[2], spread)
 
+    def select(self, kept: Array) -> "Scaling":
+        offset = self.offset[kept[len(kept) - len(self.offset) :]]
+        return Scaling(self.columns[kept], offset, self.centre[kept], self.spread[kept])
+
     def __call__(self, features: Array) -> Array:
         values = features[:, self.columns]
         logged = values[:, len(self.columns) - len(self.offset) :]
@@ -176,6 +180,7 @@ class Compression:
     """Features to summaries, which are measured from the observation's.
 
     Features that equalled the observation's in every simulation learned from are `pinned`.
+    `screened` counts the inputs that were considered.
     """
 
     scaling: Scaling
@@ -184,6 +189,7 @@ class Compression:
     origin: Array
     standardise: Array
     pinned: dict[int, float]
+    screened: int
 
     @property
     def is_lossy(self) -> bool:
@@ -206,9 +212,8 @@ def compress(features: Array, z: Array, observed: Array) -> tuple[Compression, A
     centre = scaled.mean(axis=0)
     scaled -= centre
     used = screen(scaled, z)
-    axes, variances = whitener(scaled[:, used])
-    whiten = np.zeros((len(centre), len(variances)))
-    whiten[used] = axes
+    scaling, centre, scaled = scaling.select(used), centre[used], scaled[:, used]
+    whiten, variances = whitener(scaled)
     white = scaled @ whiten
     if len(variances) <= min(d + 2, n / 10):
         slopes, summaries = np.eye(len(variances)), white
@@ -228,5 +233,5 @@ def compress(features: Array, z: Array, observed: Array) -> tuple[Compression, A
     damping = np.sqrt(variances / (variances + 0.02))
     damping /= np.quantile(np.linalg.norm(white * damping, axis=1), 0.95) + 1e-300
     pinned = {int(j): observed[j] for j in np.flatnonzero((features == observed).all(axis=0))}
-    compression = Compression(scaling, centre, slopes, origin, whiten * damping, pinned)
+    compression = Compression(scaling, centre, slopes, origin, whiten * damping, pinned, len(used))
     return compression, summaries - origin

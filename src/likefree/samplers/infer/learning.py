@@ -80,7 +80,7 @@ def compress_locally(
     """Rows, and their summaries: those of the nearer half while they are clearly sharper there."""
     rows = np.arange(len(z))
     compression, summaries = compress(features, z, observed)
-    while compression.is_lossy and len(rows) >= max(300, 10 * len(compression.centre)):
+    while compression.is_lossy and len(rows) >= max(300, 10 * compression.screened):
         near = nearest_first(np.vecdot(summaries, summaries), rng)[: len(rows) // 2]
         near = rng.permutation(near)
         closer, own = compress(features[rows[near]], z[rows[near]], observed)
