@@ -33,7 +33,7 @@ def score(posteriors, name, truth):
 
 
 def default_fits(build, batch, **options):
-    return (lf.infer(build(x), x, rng=seed, **options) for seed, x in enumerate(batch))
+    return (lf.infer(build(x), x, rng=seed, workers=1, **options) for seed, x in enumerate(batch))
 
 
 def whittle():
@@ -77,22 +77,30 @@ def others():
         print(f"  {name}: {rmse:.4f} {coverage:.0%}")
 
 
+def misses(ratios, H, distribution):
+    """The % of 95% intervals below and above the variance, given s² over the variance."""
+    D = 2 - 2 * H
+    sd = np.sqrt(lf.stats.rosenblatt_sum_variance(D, N)) / N
+    levels = distribution(D).cdf((ratios - 1) / sd)
+    low, high = 100 * np.mean(levels < 0.025), 100 * np.mean(levels > 0.975)
+    return f"{100 - low - high:.1f} ({low:.1f}, {high:.1f})"
+
+
 def variance():
-    print(f"95% intervals for the variance, n = {N}, 20,000 series: % too low / covered / too high")
+    print(f"95% intervals for the variance, n = {N}, 10,000 series: % covered (too low, too high)")
     for seed, H in enumerate((0.8, 0.85, 0.9, 0.95)):
-        D = 2 - 2 * H
-        sd = np.sqrt(lf.stats.rosenblatt_sum_variance(D, N)) / N
-        ratios = 1 + sd * lf.stats.rosenblatt_sum(D, N, size=20_000, rng=seed)
-        for name, errors in {
-            "Rosenblatt": sd * lf.stats.rosenblatt.ppf([0.025, 0.975], D),
-            "normal": sd * stats.norm.ppf([0.025, 0.975]),
-            "normal, independent": np.sqrt(2 / N) * stats.norm.ppf([0.025, 0.975]),
-        }.items():
-            low, high = np.mean(ratios < 1 + errors[0]), np.mean(ratios > 1 + errors[1])
-            with np.errstate(divide="ignore"):
-                upper, lower = 1 / np.maximum(1 + errors, 0)
-            shares = " / ".join(f"{100 * share:.1f}" for share in (low, 1 - low - high, high))
-            print(f"  H = {H}, {name}: {shares}; from {lower:.2f} to {upper:.2f} times s²")
+        batch = lf.stats.fgn(H, N, size=10_000, rng=seed)
+        ratios = np.mean(batch**2, axis=1)
+        estimates = lf.models.fgn(batch[0]).summary(batch)[:, 0].clip(0.75, 0.99)
+        for name, given in (("known", H), ("estimated", estimates)):
+            rosenblatt = misses(ratios, given, lf.stats.rosenblatt)
+            normal = misses(ratios, given, lambda D: stats.norm)
+            print(f"  H = {H}, {name}: Rosenblatt {rosenblatt}, normal {normal}")
+        independent = np.mean(np.abs(stats.chi2.cdf(N * ratios, N) - 0.5) < 0.475)
+        print(f"  H = {H}, as if independent: {100 * independent:.1f}")
+        fits = default_fits(lambda x: lf.models.fgn(x, loc=0), batch[:100], simulations=3000)
+        lower, upper = np.array([fit.interval("scale", 0.95) for fit in fits]).T
+        print(f"  H = {H}, the posterior of scale, 100 series: {np.sum((lower < 1) & (upper > 1))}")
 
 
 def series():
