@@ -76,7 +76,7 @@ def choose(
     models_and_data: Annotated[list[str], Parameter(name="MODEL... DATA", json_list=False)],
     /,
     *,
-    method: Literal["auto", "rejection", "regression", "forest"] = "auto",
+    method: Literal["auto", "rejection", "regression", "forest"] | None = None,
     keep: Count = None,
     weight: Repeated | None = None,
     model_options: ModelOptions = _MODEL,
@@ -91,7 +91,7 @@ def choose(
     models_and_data
         Two or more models as for fit, or the word table; then the data file.
     method
-        How simulations become probabilities.
+        By default auto, which has nothing to tune; rejection with --keep.
     keep
         How many of the nearest simulations are used.
     weight

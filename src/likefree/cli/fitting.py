@@ -11,7 +11,7 @@ import numpy as np
 
 import likefree as lf
 from likefree.cli import loading
-from likefree.cli.methods import Method, resolve
+from likefree.cli.methods import Method, parameters_of_interest, resolve
 from likefree.cli.options import Inputs, MethodOptions, RunOptions, refuse
 from likefree.cli.output import Answer, check_outputs, say
 from likefree.cli.tables import load_table
@@ -48,12 +48,17 @@ def fit(
         refuse(unused, "does not go with the method exact")
     outputs = {"--store": run.store, "--save": wanted.save, "--report": wanted.report}
     check_outputs(outputs, inputs.files([specification], data))
+    _check_saving(wanted.save)
     source: Model | Table
     if specification == loading.TABLE:
         source, observed = load_table(data, inputs, method_options.interest)
+        interest = []  # The other parameters were left out as the table was read.
     else:
         (source,), observed = loading.load([specification], data, inputs)
-    _check_quantities(wanted.likelihoods, source, method.arguments.get("interest"))
+        interest = parameters_of_interest(specification, source, method_options.interest)
+    needed = _parameters_behind(wanted.likelihoods, source)
+    if interest and method.name == "infer":
+        method.arguments["interest"] = list(dict.fromkeys([*interest, *needed]))
 
     began = time.monotonic()
     posterior, interrupted = _sample(source, observed.values, method, options)
@@ -62,6 +67,10 @@ def fit(
         options["timeout"] = max(left, _LEAST_SHARE_OF_TIMEOUT_FOR_CHECK * run.timeout)
     findings = _Findings(posterior, interrupted)
     findings.examine(wanted.likelihoods, options)
+    if interest and method.name != "infer":
+        layout, columns = posterior.layout.subset(interest)
+        theta = posterior.theta[:, columns]
+        findings.posterior = replace(posterior, theta=theta, layout=layout, fresh=None)
     if run.json and findings.check is not None and not findings.check.passed:
         say(findings.check.verdict)
     return Answer(
@@ -73,55 +82,83 @@ def fit(
     )
 
 
-def _check_quantities(names: list[str], source: Model | Table, interest: list[str] | None) -> None:
-    """A mistyped name should not cost a run."""
+def _parameters_behind(quantities: list[str], source: Model | Table) -> list[str]:
+    """Asked before the run, so that a mistyped quantity costs no simulations."""
     derived = source.derived if isinstance(source, Model) else None
-    for name in names:
-        needs = Quantity(name, source.prior.layout, derived).needs
-        if interest and (absent := [need for need in needs if need not in interest]):
-            raise InputError(f"--likelihood {name} also needs --interest {absent[0]}")
+    found = [Quantity(name, source.prior.layout, derived) for name in quantities]
+    return [name for quantity in found for name in quantity.needs]
+
+
+def _check_saving(path: Path | None) -> None:
+    """Saving replaces only a saved result, so learn now if it would refuse this file."""
+    if path is None or _holds_draws(path) or not path.exists():
+        return
+    from likefree.results.description import describe
+
+    if describe(path).state not in ("saved", "empty"):
+        raise InputError(f"--save {path} would overwrite the store of a run")
+
+
+def _holds_draws(path: Path) -> bool:
+    return path.name.lower().endswith((".csv", ".csv.gz"))
 
 
 def _sample(
-    source: Model | Table, observed: Any, method: Method, options: dict[str, Any]
+    source: Model | Table, observed: Any, method: Method, options: Any
 ) -> tuple[Posterior, bool]:
     """The posterior, and whether Ctrl-C cut it short."""
-    sampler, posteriors, interrupted = getattr(lf, method.name), {}, False
-    arguments = dict(method.arguments)
-    name = method.distances[0] if method.distances else ""
+    if len(method.distances) > 1:
+        return _sample_by_minimum_entropy(source, observed, method, options)
+    distance = {"distance": method.distances[0]} if method.distances else {}
     try:
-        if len(method.distances) < 2:
-            distance = {"distance": name} if name else {}
-            posteriors[name] = sampler(source, observed, **arguments, **distance, **options)
-        else:
-            if "simulations" in arguments and isinstance(source, Model):
-                arguments["simulations"] = max(arguments["simulations"] // len(method.distances), 1)
-            with Series("minimum entropy", options) as series:  # type: ignore[arg-type]
-                for done, name in enumerate(method.distances):
-                    # One seed for all, so that rejection ranks the same simulations each time.
-                    share = max(series.seconds_left / (len(method.distances) - done), 1e-9)
-                    own = series.options(name) | {"rng": series.seed, "timeout": share}
-                    posteriors[name] = sampler(source, observed, distance=name, **arguments, **own)
+        sampler, interrupted = getattr(lf, method.name), False
+        posterior = sampler(source, observed, **method.arguments, **distance, **options)
     except Interrupted as stop:
-        if stop.posterior is None and not posteriors:
+        if stop.posterior is None:
             raise
-        interrupted = True
-        if stop.posterior is not None:
-            posteriors[name] = stop.posterior
-    if method.adjust:
-        posteriors = {name: posterior.adjust() for name, posterior in posteriors.items()}
-    return _combined(posteriors, shared=isinstance(source, Table)), interrupted
+        posterior, interrupted = stop.posterior, True
+    return posterior.adjust() if method.adjust else posterior, interrupted
 
 
-def _combined(posteriors: dict[str, Posterior], *, shared: bool) -> Posterior:
-    if len(posteriors) == 1:
-        return posteriors.popitem()[1]
-    best = lf.minimum_entropy(posteriors)
-    if shared:
-        return best
-    simulations = sum(posterior.simulations for posterior in posteriors.values())
-    failures = sum(posterior.failures for posterior in posteriors.values())
-    return replace(best, record=replace(best.record, simulations=simulations, failures=failures))
+def _sample_by_minimum_entropy(
+    source: Model | Table, observed: Any, method: Method, options: Any
+) -> tuple[Posterior, bool]:
+    """The distances share the budget, the time and the store."""
+    count, arguments = len(method.distances), dict(method.arguments)
+    if "simulations" in arguments and isinstance(source, Model):
+        arguments["simulations"] = max(arguments["simulations"] // count, 1)
+    posteriors: dict[str, Posterior] = {}
+    interrupted = False
+    with Series("minimum entropy", options) as series:
+        for name in method.distances:
+            # One seed for all, so that rejection ranks the same simulations each time.
+            share = max(series.seconds_left / (count - len(posteriors)), 1e-9)
+            own = series.options(name) | {"rng": series.seed, "timeout": share}
+            single = replace(method, distances=[name], arguments=arguments)
+            try:
+                posteriors[name], interrupted = _sample(source, observed, single, own)
+            except KeyboardInterrupt:
+                if not posteriors:
+                    raise
+                interrupted = True
+            if interrupted:
+                break
+        best = (
+            lf.minimum_entropy(posteriors)
+            if len(posteriors) > 1
+            else posteriors[method.distances[0]]
+        )
+        if isinstance(source, Model):
+            record = replace(
+                best.record,
+                simulations=sum(posterior.simulations for posterior in posteriors.values()),
+                failures=sum(posterior.failures for posterior in posteriors.values()),
+                stop_reason="interrupted" if interrupted else best.stop_reason,
+            )
+            best = replace(best, record=record)
+        if series.part is not None:
+            best.save(series.part.store)
+    return best, interrupted
 
 
 class _Findings:
@@ -174,8 +211,7 @@ class _Findings:
     def write(self, wanted: Wanted, arguments: Sequence[str]) -> None:
         posterior = self.posterior
         if wanted.save is not None:
-            as_draws = wanted.save.name.lower().endswith((".csv", ".csv.gz"))
-            (posterior.to_csv if as_draws else posterior.save)(wanted.save)
+            (posterior.to_csv if _holds_draws(wanted.save) else posterior.save)(wanted.save)
         if wanted.report is not None:
             seeded = posterior.seed is None or any(a.startswith("--seed") for a in arguments)
             seed = [] if seeded else ["--seed", str(posterior.seed)]

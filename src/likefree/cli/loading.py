@@ -55,8 +55,8 @@ def load(
     return built, observed
 
 
-def read_sheet(path: Path, options: DataOptions, several: bool = True) -> files.Sheet:
-    return files.read_sheet(path, sheet=options.sheet, decimal=options.decimal, several=several)
+def read_sheet(path: Path, options: DataOptions, **expected: bool) -> files.Sheet:
+    return files.read_sheet(path, sheet=options.sheet, decimal=options.decimal, **expected)
 
 
 def noted(*sheets: files.Sheet) -> list[str]:
@@ -75,7 +75,7 @@ def _read(path: Path | None, shape: str | None, options: DataOptions) -> Observe
     several = shape in ("pair", "matrix") or len(columns) > 1 or by is not None
     if shape == "sample" and several:
         raise InputError("this model takes one column, so give --column once and no --by")
-    sheet = read_sheet(path, options, several)
+    sheet = read_sheet(path, options, several=several)
     if shape is None:  # A user's model gets the data as the file lays them out.
         wide = not columns and len(value_columns(sheet)) > 1
         if wide and len(sheet) == 1:

@@ -6,14 +6,17 @@ from typing import Any
 from likefree.cli.options import MethodOptions, RunOptions, given, refuse
 from likefree.distances.measure import Measure
 from likefree.errors import InputError
+from likefree.model import Model
 
 _TAKES = {
-    "infer": ("interest",),
+    "infer": (),
     "smc": ("distance", "tolerance", "adjust"),
     "rejection": ("distance", "tolerance", "adjust", "keep"),
     "mcmc": ("distance", "tolerance", "adjust"),
     "exact": (),
 }
+# Its summaries say nothing of single means, whose rows would only repeat the prior.
+_USUAL_INTEREST = {"neyman_scott": ("sigma",)}
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,7 @@ def resolve(options: MethodOptions, run: RunOptions, *, table: bool) -> Method:
     if table:
         unused = {"workers": run.workers, "store": run.store, "timeout": run.timeout}
         refuse(unused, "has no use with a table, whose simulations are already made")
-    # A table's other parameters are left out as it is read.
-    interest = [] if table else options.interest
-    arguments = given(keep=options.keep, tolerance=options.tolerance, interest=interest)
+    arguments = given(keep=options.keep, tolerance=options.tolerance)
     asked = arguments | given(distance=options.distance, adjust=options.adjust)
     refuse(
         {key: value for key, value in asked.items() if key not in _TAKES[name]},
@@ -52,6 +53,15 @@ def resolve(options: MethodOptions, run: RunOptions, *, table: bool) -> Method:
     usual = name in ("smc", "rejection") and not whole
     adjust = usual if options.adjust is None else options.adjust
     return Method(name, distances, adjust, arguments | given(simulations=run.simulations))
+
+
+def parameters_of_interest(specification: str, model: Model, named: list[str]) -> list[str]:
+    """The parameters to report, or none for all of them."""
+    names = model.prior.layout.names
+    if unknown := [name for name in named if name not in names]:
+        raise InputError(f"--interest takes one of {', '.join(names)}, not {unknown[0]!r}")
+    usual = [name for name in _USUAL_INTEREST.get(specification, ()) if name in names]
+    return list(dict.fromkeys(named)) or usual
 
 
 def _implied(options: MethodOptions, table: bool) -> str:

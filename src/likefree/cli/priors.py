@@ -54,8 +54,8 @@ def overrides(
     for name, value in entries.items():
         shape = shapes.get(name, np.shape(value))
         if np.shape(value) not in ((), shape):
-            wanted = f"{math.prod(shape)} numbers" if shape else "one number, with a decimal point"
-            raise InputError(f"--fix {name} takes {wanted}, not {np.size(value)}")
+            wanted = f"{math.prod(shape)} numbers" if shape else "one number, such as 0.5"
+            raise InputError(f"--fix {name} takes {wanted}")
         entries[name] = np.full(shape, value) if shape else value
     for name, text in assignments(priors, "--prior", "NAME=FAMILY:A:B").items():
         if name in entries:

@@ -7,8 +7,8 @@ from typing import Any
 
 import likefree as lf
 from likefree.cli import loading, priors, tables
-from likefree.cli.methods import resolve
-from likefree.cli.options import Inputs, MethodOptions, RunOptions, given
+from likefree.cli.methods import parameters_of_interest, resolve
+from likefree.cli.options import Inputs, MethodOptions, RunOptions, given, refuse
 from likefree.cli.output import Answer, check_outputs
 from likefree.errors import InputError, Interrupted
 
@@ -16,7 +16,7 @@ from likefree.errors import InputError, Interrupted
 def choose(
     words: list[str],
     inputs: Inputs,
-    method: str,
+    method: str | None,
     keep: int | None,
     weights: list[str],
     run: RunOptions,
@@ -33,7 +33,10 @@ def choose(
         short = [text.rpartition(":")[2] for text in specifications]
         names = short if len(set(short)) == len(short) else specifications
         candidates = dict(zip(names, built, strict=True))
-    prior = dict.fromkeys(candidates, 1) | priors.values(weights, "--weight") if weights else None
+    prior = dict.fromkeys(candidates, 1) | priors.values(weights, "--weight")
+    if len(prior) > len(candidates):
+        raise InputError(f"--weight takes the models {', '.join(candidates)}")
+    method = method or ("rejection" if keep else "auto")
     arguments = given(method=method, keep=keep, prior=prior, simulations=run.simulations)
     arguments |= run.keywords()
     return _answer(lambda: lf.choose(candidates, observed.values, **arguments), run)
@@ -63,6 +66,11 @@ def calibrate(
     else:
         method = resolve(options, run, table=False)
         (source,), _ = loading.load([specification], data, inputs)
+        interest = parameters_of_interest(specification, source, options.interest)
+        if method.name == "infer":
+            method.arguments.update(given(interest=interest))
+        else:
+            refuse({"interest": options.interest}, "needs the method infer in a calibration")
     arguments = given(
         method=method.name,
         distance=method.distances,

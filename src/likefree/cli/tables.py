@@ -96,7 +96,7 @@ def _observed(
     sheets = [summaries] if other is summaries else [summaries, other]
     if path is None:
         return Observed(None, noted(*sheets))
-    sheet = read_sheet(path, inputs.data)
+    sheet = read_sheet(path, inputs.data, footer=False)
     if len(sheet.value_names) == 1 and len(sheet) == len(summaries.value_names) > 1:
         # R writes a named vector as a column.
         values = sheet.numbers()[:, 0]

@@ -55,8 +55,8 @@ def _is_comment(row: Row) -> bool:
     return bool(_COMMENT.match(first)) and not is_missing(first)
 
 
-def find_layout(rows: list[Row], source: str, *, complete: bool = True) -> Layout:
-    """Sort non-empty `rows` into their parts. They hold no footer unless they are `complete`."""
+def find_layout(rows: list[Row], source: str, *, footer: bool) -> Layout:
+    """Sort non-empty `rows` into their parts. `footer` says whether they may end in one."""
     comments = [row for row in rows if _is_comment(row)]
     rows = [row for row in rows if not _is_comment(row)]
     sampled = [row for row in rows[:SAMPLED_ROWS] if any(map(is_number, row.cells))]
@@ -68,7 +68,7 @@ def find_layout(rows: list[Row], source: str, *, complete: bool = True) -> Layou
     left_out = [row for row in rows[: len(rows) - len(body)] if row is not header]
     names = header.cells if header else _commented_header(comments, body[0], width)
     left_out += [row for row in comments if body[0].line < row.line < body[-1].line]
-    if complete:
+    if footer:
         end = _end_of_data(body, width, numeric)
         body, left_out = body[:end], left_out + body[end:]
     return Layout(names, body, numeric, left_out)

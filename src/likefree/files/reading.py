@@ -33,24 +33,26 @@ def read_sheet(
     sheet: str | None = None,
     decimal: str | None = None,
     several: bool = True,
+    footer: bool = True,
 ) -> Sheet:
     """Read the table in a CSV, TSV, text, workbook or .npy file, which may be gzipped.
 
     `sheet` names one of a workbook's sheets. `decimal` is "." or "," and settles a file that is
     ambiguous. `several=False` says that one column would do, so that 1,5 may be one number.
+    `footer=False` keeps last rows with labels such as "mean", which are otherwise left out.
     """
     source = os.fspath(path)
     if decimal not in (None, ".", ","):
         raise InputError(f"the decimal mark is . or , and not {decimal!r}")
     content = _content(source)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _from_rows(_workbook_rows(content, source, sheet), source, NONE, decimal)
+        return _from_rows(_workbook_rows(content, source, sheet), source, NONE, decimal, footer)
     if sheet is not None:
         raise InputError(f"{source} is not a workbook, so it has no sheet {quoted(sheet)}")
     if content.startswith(b"\x93NUMPY"):
         return _from_array(content, source)
     try:
-        return _from_text(content, source, decimal, several)
+        return _from_text(content, source, decimal, several, footer)
     except csv.Error:
         raise InputError(f"{source} has an unclosed quote or a very long cell") from None
 
@@ -169,7 +171,9 @@ def _text_rows(lines: Iterable[str], separator: str, source: str) -> list[Row]:
     return rows
 
 
-def _from_text(content: bytes, source: str, decimal: str | None, several: bool) -> Sheet:
+def _from_text(
+    content: bytes, source: str, decimal: str | None, several: bool, footer: bool
+) -> Sheet:
     import chardet
 
     encoding = chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
@@ -191,7 +195,7 @@ def _from_text(content: bytes, source: str, decimal: str | None, several: bool) 
         + content.count(separator.encode()) * _BYTES_PER_TEXT_CELL,
         f"reading {source}, which is not plain numbers throughout,",
     )
-    return _from_rows(_text_rows(lines(), separator, source), source, separator, decimal)
+    return _from_rows(_text_rows(lines(), separator, source), source, separator, decimal, footer)
 
 
 def _from_clean_text(
@@ -199,7 +203,7 @@ def _from_clean_text(
 ) -> Sheet | None:
     """A long file at NumPy's speed, or None if anything below its header needs a closer look."""
     try:
-        layout = find_layout(_text_rows(head, separator, source), source, complete=False)
+        layout = find_layout(_text_rows(head, separator, source), source, footer=False)
         start = _from_layout(layout, source, separator, None)
     except InputError:
         return None
@@ -236,8 +240,10 @@ def _from_clean_text(
     return Sheet(source, start.header, columns, lines_read, start.numeric, start.notes)
 
 
-def _from_rows(rows: list[Row], source: str, separator: str, decimal: str | None) -> Sheet:
-    return _from_layout(find_layout(rows, source), source, separator, decimal)
+def _from_rows(
+    rows: list[Row], source: str, separator: str, decimal: str | None, footer: bool
+) -> Sheet:
+    return _from_layout(find_layout(rows, source, footer=footer), source, separator, decimal)
 
 
 def _from_layout(layout: Layout, source: str, separator: str, decimal: str | None) -> Sheet:

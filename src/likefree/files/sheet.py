@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +38,9 @@ class Sheet:
     def __post_init__(self) -> None:
         header = self.header or [""] * len(self.columns)
         self.names = [name or str(j + 1) for j, name in enumerate(header)]
+        self._positions: dict[str, list[int]] = {}
+        for j, name in enumerate(self.names):
+            self._positions.setdefault(name, []).append(j)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -73,15 +77,16 @@ class Sheet:
 
     def find(self, name: str) -> int:
         """The position of a column named exactly so, or nearly so, or by its number from 1."""
-        for key in (str, fold):
-            found = [j for j, other in enumerate(self.names) if key(other) == key(name)]
-            if len(found) == 1:
-                return found[0]
-            if found:
-                raise InputError(
-                    f"{self.source} has {len(found)} columns named {quoted(name)}; rename one, "
-                    f"or give its position, such as {found[0] + 1}"
-                )
+        found = self._positions.get(name) or [
+            j for j, other in enumerate(self.names) if fold(other) == fold(name)
+        ]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(
+                f"{self.source} has {len(found)} columns named {quoted(name)}; rename one, "
+                f"or give its position, such as {found[0] + 1}"
+            )
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return int(name) - 1
         raise InputError(
@@ -108,7 +113,7 @@ class Sheet:
         if ragged:
             filled = ~np.isnan(values) if isinstance(column, np.ndarray) else _filled(column)
             values = values[: max(np.flatnonzero(filled), default=0) + 1]
-        for i in np.flatnonzero(~np.isfinite(values)):
+        for i in np.flatnonzero(~np.isfinite(values)).tolist():
             cell = str(column[i])
             if not cell.strip('"') and not missing:
                 raise self._bad_cell(j, i, "is empty; fill it in or remove the row")
@@ -154,6 +159,11 @@ class Sheet:
                 pass
         return np.array([to_float(cell, mark) for cell in cells])
 
+    @cached_property
+    def _proven_marks(self) -> list[str]:
+        cells = (cell for j in self.numeric for cell in self.columns[j][:200])
+        return list(set(filter(None, map(only_mark, cells))))
+
     def _decimal_mark(self, j: int) -> str:
         """The mark that this column proves or, failing that, the first rows of the others."""
         cells = self.columns[j]
@@ -163,11 +173,9 @@ class Sheet:
             return "."
         if mark := next(filter(None, map(only_mark, cells)), None):
             return mark
-        others = (self.columns[k][:200] for k in self.numeric)
-        marks = {only_mark(str(cell)) for column in others for cell in column} - {None}
-        if len(marks) == 1:
-            return str(marks.pop())
-        if "," in cells[doubtful] or may_hold_thousands(cells, self.semicolons):
+        if len(self._proven_marks) == 1:
+            return self._proven_marks[0]
+        if "," in cells[doubtful] or may_hold_thousands(list(cells), self.semicolons):
             raise self._bad_cell(
                 j,
                 doubtful,
