@@ -396,7 +396,7 @@ def test_a_signal_prints_the_result_so_far(number):
 
 
 def test_a_timeout_is_no_failure(answer):
-    result = answer("fit m.py:slow x.csv --method rejection --timeout 0.5")
+    result = answer("fit m.py:slow x.csv --method rejection --timeout 1")
     assert result["stop_reason"] == "timeout"
     assert any("not checked" in text for text in result["warnings"])
 
@@ -412,3 +412,8 @@ def test_only_what_is_used_is_imported():
     modules = imported_by("fit m.py:model x.csv --simulations 300")
     unused = {"matplotlib", "jinja2", "sklearn", "pandas", "loky", "python_calamine", "numba"}
     assert "scipy" in modules and not unused & modules
+
+
+def test_a_tiny_sample_is_checked_too(answer):
+    Path("few.txt").write_text("1.5\n2.5\n3.1\n0.2\n")
+    assert answer("fit normal few.txt --simulations 500 --seed 1")["check"]["passed"]

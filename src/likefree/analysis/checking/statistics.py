@@ -86,7 +86,7 @@ class Statistics:
     def _measure(self, arrays: list[Array]) -> list[Measured]:
         exact = self._cut(arrays)
         strands = self._cut([self.grid(array) for array in arrays]) if self.grid else exact
-        sizes = np.full((len(arrays[0]), 1), sum(array[0].size for array in arrays))
+        sizes = np.full((len(arrays[0]), 1), sum(array[0].size for array in arrays), float)
         measured, scored = [Measured("size", "", np.zeros(1), sizes)], {}
         with np.errstate(all="ignore"):
             for strand, unrounded in zip(strands, exact, strict=True):
