@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
 import likefree as lf
-from likefree.models.series_summary import Spectrum, fgn_spectra, fractional_spectra
+from likefree.models.series_summary import Spectrum, fractional_spectra
 
 SERIES = 5 + 2 * lf.stats.fgn(0.8, 300, rng=1)
 MODELS = [
@@ -67,6 +68,13 @@ def test_whittles_estimate_reaches_the_cramer_rao_bound(d):
     assert np.sqrt(np.mean((estimates - d) ** 2)) < 1.1 * np.sqrt(6 / 1000) / np.pi
 
 
+def test_the_estimate_beside_an_autoregression_is_not_misled_by_it():
+    series = lf.stats.arfima(0.2, 1000, ar=[-0.5, -0.3], size=300, rng=11)
+    shape = Spectrum(1000, fractional_spectra, 2, beside_ar=True)(series)[0]
+    alone, *_, beside = np.sqrt(np.mean((shape - 0.2) ** 2, axis=0))
+    assert beside < 0.05 < 0.2 < alone
+
+
 def test_arfima_tells_short_memory_from_long():
     series = lf.stats.arfima(0.3, 1000, ar=-0.5, rng=6)
     posterior = fit(lf.models.arfima(series, order=(1, 0)), series)
@@ -100,7 +108,7 @@ def test_an_empirical_marginal_only_reorders_the_data():
 
 @given(st.floats(-30, 30), st.floats(-1e4, 1e4))
 def test_the_spectrum_ignores_units(exponent, shift):
-    spectrum, scale = Spectrum(300, fgn_spectra, 3, 3), 10**exponent
+    spectrum, scale = Spectrum(300, fractional_spectra, 3, 3, beside_ar=True), 10**exponent
     (shape, log_sd), moved = spectrum(SERIES[None]), spectrum(scale * (SERIES[None] + shift))
     assert_allclose(moved[0], shape, atol=1e-8)
     assert_allclose(moved[1], log_sd + np.log(scale), atol=1e-8)
@@ -153,3 +161,14 @@ def test_the_nile_minima(reference_data, name, exact, within, sd):
     posterior = fit(getattr(lf.models, name)(series), series, 20_000)
     assert posterior.mean("H") == pytest.approx(exact, abs=within)
     assert sd[0] < posterior.std("H") < sd[1]
+
+
+@pytest.mark.parametrize(
+    ("file", "passes"), [("NileMin", True), ("videoVBR", False), ("ethernetTraffic", False)]
+)
+def test_the_check_of_fgn_on_real_series(reference_data, file, passes):
+    series = np.loadtxt(reference_data / "long-memory" / f"{file}.csv", skiprows=1)
+    with warnings.catch_warnings(action="ignore", category=lf.LikefreeWarning):
+        check = lf.check(fit(lf.models.fgn(series), series, 3000), rng=1)
+    assert check.passed == passes
+    assert ("spectrum" in check.verdict) != passes

@@ -27,10 +27,13 @@ from likefree.summaries import moments
 
 LEAST_VALUES = 32
 HIGHEST_ORDER = 12
-LOW_BANDS = 3
 # Simulating takes 30/(1 − root) extra steps, which has no mean under a prior that reaches 1.
 LARGEST_ROOT = 0.999
-_LIMITS = {"fgn": {"H": (0, 1)}, "rosenblatt_noise": {"H": (0.5, 1)}, "arfima": {"d": (-0.5, 0.5)}}
+_LIMITS: dict[str, dict[str, tuple[float, float]]] = {
+    "fgn": {"H": (0, 1)},
+    "rosenblatt_noise": {"H": (0.5, 1)},
+    "arfima": {"d": (-0.5, 0.5)},
+}
 
 
 def fgn(data: Any, *, marginal: str | None = None, **priors: Any) -> Model:
@@ -67,8 +70,9 @@ def arfima(
     if extra := sorted({"ar", "ma"} & priors.keys() - lags.keys()):
         raise InputError(f"arfima has no {extra[0]} with order={order}: give order=(p, q)")
     values = varying_values("arfima", data, LEAST_VALUES)
-    residuals = (sum(lags.values()) + 1, LOW_BANDS) if lags else (0, 0)
-    spectrum = Spectrum(values.size, fractional_spectra, *residuals)
+    # An autoregression needs several terms to stand for one of a moving average.
+    terms = lags.get("ar", 0) + (lags["ma"] + 2 if "ma" in lags else 0)
+    spectrum = Spectrum(values.size, fractional_spectra, terms, beside_ar=terms > 0)
     form = _form(marginal, Scaled)(values, gaussian.arfima, spectrum, lags)
     filters = {name: stats.norm(0, 0.8 / np.arange(1, count + 1)) for name, count in lags.items()}
     entries = _priors("arfima", form, {"d": stats.uniform(-0.49, 0.98), **filters}, priors)

@@ -35,11 +35,14 @@ def fractional_spectra(angles: Array) -> tuple[Array, Array]:
 class Spectrum:
     """Summarises rows of length `n` by Whittle's estimate in a `family`.
 
-    What that fit leaves over informs an ARMA part: `lags` residual correlations, and `low_bands`
+    What that fit leaves over tells models apart: `lags` residual correlations, and `low_bands`
     bands in the lowest quarter of the frequencies, where AR roots near 1 mimic long memory.
+    For `fractional_spectra`, `beside_ar` adds the estimate of d beside an AR(`lags`) part.
     """
 
-    def __init__(self, n: int, family: Family, lags: int = 0, low_bands: int = 0) -> None:
+    def __init__(
+        self, n: int, family: Family, lags: int = 0, low_bands: int = 0, beside_ar: bool = False
+    ) -> None:
         # The cosine transform's n − 1 frequencies are πj/n. It leaks far less than the Fourier
         # transform from a steep spectrum, since it mirrors the series and makes no jump.
         self._edges = band_edges(2 * (n - 1), min(FINE_BANDS, n - 1))
@@ -49,7 +52,8 @@ class Spectrum:
         # With a geometric mean of 1, Whittle's likelihood falls as the whitened power rises.
         self._logs = logs - np.average(logs, axis=1, weights=counts, keepdims=True)
         self._whiteners = np.exp(-self._logs.T)
-        self._waves = np.cos(np.outer(angles, np.arange(1, lags + 1)))
+        self._waves = np.cos(np.outer(angles, np.arange(lags + 1)))
+        self._beside_ar = beside_ar
         # The lowest of geometric bands is too narrow to stand alone, and joins the next.
         upper_edges = band_edges(2 * (n // 4), low_bands + 1)[2:]
         band = np.searchsorted(upper_edges, self._edges[:-1], side="right")
@@ -59,6 +63,7 @@ class Spectrum:
             "Whittle estimate",
             *(f"residual correlation at lag {k + 1}" for k in range(lags)),
             *(f"residual power in low band {b + 1}" for b in range(low_bands)),
+            *[f"Whittle estimate beside AR({lags})"] * beside_ar,
         ]
 
     @np.errstate(all="ignore")  # A constant series gives NaN, and counts as a failure.
@@ -77,7 +82,29 @@ class Spectrum:
         shares = whitened / total[:, None]
         shape = [
             np.interp(best + step, np.arange(len(self._grid)), self._grid),
-            np.arctanh(shares @ self._waves),
+            np.arctanh(shares @ self._waves[:, 1:]),
             np.log(shares @ self._low_bands + 1e-20),  # A sinusoid leaves exact zeros.
         ]
+        if self._beside_ar:
+            shape.append(self._beside_autoregression(power, series.shape[1]))
         return np.column_stack(shape), np.log(total / (series.shape[1] - 1)) / 2
+
+    def _beside_autoregression(self, power: Array, n: int) -> Array:
+        """The mean of d under Whittle's profile likelihood, whose maximum would jump between modes.
+
+        Counting a long series as a shorter one keeps the weights wider than the grid's step.
+        """
+        stationary = np.abs(self._grid) < 0.51
+        covariances = power @ (self._waves.T[:, :, None] * self._whiteners[:, stationary])
+        misfit = np.log(_prediction_variance(covariances))
+        return special.softmax(-min(n, 800) / 2 * misfit, axis=1) @ self._grid[stationary]
+
+
+def _prediction_variance(covariances: Array) -> Array:
+    """Levinson's recursion on autocovariances whose first axis is the lag."""
+    variance, ar = covariances[0], covariances[:0]
+    for k in range(1, len(covariances)):
+        partial = (covariances[k] - (ar * covariances[k - 1 : 0 : -1]).sum(axis=0)) / variance
+        ar = np.concatenate([ar - partial * ar[::-1], partial[None]])
+        variance = variance * np.maximum(1 - partial**2, 1e-12)  # A sinusoid is predicted exactly.
+    return variance
