@@ -168,6 +168,12 @@ def test_a_count_of_zero_keeps_the_prior_s_tail():
     assert matches(posterior, lambda rate: np.log(rate), exact.mean(), exact.std())
 
 
+def test_a_prior_that_nearly_always_gives_zero_does_not_stall_the_rounds():
+    prior = {"rate": stats.gamma(0.001, scale=1000)}
+    model = batched(lambda rng, rate: rng.poisson(10 * rate), prior)
+    assert matches(lf.infer(model, 50, simulations=3000, rng=1), "rate", 5, np.sqrt(0.5))
+
+
 def test_data_outside_the_simulations_get_plain_abc_and_a_reason():
     model = batched(lambda rng, x: rng.normal(x, 0.1), {"x": stats.uniform()})
     with pytest.warns(lf.LikefreeWarning, match="outside everything that was simulated"):

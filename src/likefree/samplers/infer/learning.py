@@ -15,6 +15,7 @@ from likefree.samplers.infer.neighbourhood import (
     exact_matches,
     lies_outside,
     near_rows,
+    nearest_few,
     nearest_first,
     on_same_edges,
     thin,
@@ -110,10 +111,12 @@ def learn(
     inner, compression, summaries = compress_locally(features, z, observed, rng)
     rows, z = rows[inner], z[inner]
     outside = lies_outside(summaries)
-    order = nearest_first(np.vecdot(summaries, summaries), rng)
+    distances = np.vecdot(summaries, summaries)
+    order = nearest_first(distances, rng)
     if outside:
         # The nearest as they are: the next round then steps towards the observation.
-        order, summaries = order[: max(len(order) // 10, LEAST_SIMULATIONS)], summaries[:, :0]
+        order = nearest_few(distances, order, max(len(order) // 10, LEAST_SIMULATIONS))
+        summaries = summaries[:, :0]
     elif summaries.shape[1]:
         # With few summaries, a large budget is better spent on nearness than on numbers.
         ample = np.sqrt(AMPLE * summaries.shape[1] * pool.drawn)

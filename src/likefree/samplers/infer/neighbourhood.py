@@ -78,6 +78,13 @@ def nearest_first(distances: Array, rng: np.random.Generator) -> Array:
     return shuffled[np.argsort(distances[shuffled], stable=True)]
 
 
+def nearest_few(distances: Array, order: Array, count: int) -> Array:
+    """The first `count` of `order`, less a tie at their edge, which may be most of the prior."""
+    rows = order[:count]
+    tied = distances[rows] == distances[rows[-1]]
+    return rows[~tied] if tied.sum() > len(rows) / 4 and (~tied).sum() >= 5 else rows
+
+
 def near_rows(pool: Pool, gate: Gate, share: float, rng: np.random.Generator) -> Array:
     """The rows that come as near as `share` of the latest round does, nearest first."""
     distances = gate.distances(pool.features)
@@ -154,18 +161,19 @@ def lies_outside(summaries: Array) -> bool:
     return bool(own > max(1.5**2 * usual, 0.5**2))
 
 
-def plain_order(pool: Pool, observed: Array, rng: np.random.Generator) -> Array:
-    """The rows by the distance of their scaled features, with nothing learned."""
+def plain_rows(pool: Pool, observed: Array, count: int, rng: np.random.Generator) -> Array:
+    """The nearest rows by the distance of their scaled features, with nothing learned."""
     scaling = Scaling.fit(pool.features, observed)
     scaled = scaling(pool.features)
     # A feature that no simulation comes near would otherwise drown all the others.
     gaps = scaled - np.clip(scaling(observed[None]), *np.quantile(scaled, [0.005, 0.995], axis=0))
-    return nearest_first(np.vecdot(gaps, gaps), rng)
+    distances = np.vecdot(gaps, gaps)
+    return nearest_few(distances, nearest_first(distances, rng), count)
 
 
 def plain_abc(pool: Pool, observed: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """The fewest nearest rows whose importance weights are worth enough draws, and the weights."""
-    order = plain_order(pool, observed, rng)
+    order = plain_rows(pool, observed, len(pool), rng)
     logs = pool.log_weights[order]
     sizes = np.exp(2 * np.logaddexp.accumulate(logs) - np.logaddexp.accumulate(2 * logs))
     wanted = min(PLAIN_SIZE, max(sizes.max() / 4, min(sizes.max(), 10)))

@@ -12,7 +12,7 @@ from likefree.samplers.infer.emulation import emulate, is_worth_emulating
 from likefree.samplers.infer.features import Features, choose_features
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import LEAST_SIMULATIONS, Fit, learn
-from likefree.samplers.infer.neighbourhood import Nearest, plain_order
+from likefree.samplers.infer.neighbourhood import Nearest, plain_rows
 from likefree.samplers.infer.pool import Pool
 from likefree.samplers.infer.proposing import flatten, has_settled
 from likefree.samplers.proposals import Proposal, fit_proposal
@@ -100,7 +100,7 @@ class Rounds:
         if self._lost:
             # The result will be plain ABC, so simulate where that needs it.
             count = max(len(self.pool) // 20, LEAST_SIMULATIONS)
-            rows = plain_order(self.pool, self.observed, runner.rng)[:count]
+            rows = plain_rows(self.pool, self.observed, count, runner.rng)
             weights = normalised(self.pool.log_weights[rows])
             self._proposal = fit_proposal(self.pool.z[rows], weights, runner.rng)
         elif settled:
