@@ -371,3 +371,12 @@ def test_bad_input(rng):
         likelihood(1, 2)
     assert np.isnan(likelihood(np.nan))
     assert likelihood([-np.inf, np.inf]).max() < 0.01
+
+
+def test_a_small_fit_tells_a_flat_likelihood_from_a_shaped_one():
+    prior = {"mu": stats.norm(), "idle": stats.uniform()}
+    model = lf.Model(lambda rng, mu, idle: rng.normal(mu, 0.4), prior, batched=True)
+    posterior = lf.infer(model, 0.2, simulations=500, rng=1)
+    with pytest.warns(lf.LikefreeWarning, match="is flat"):
+        lf.integrated_likelihood(posterior, "idle")
+    assert not any("is flat" in text for text in lf.integrated_likelihood(posterior, "mu").warnings)

@@ -41,6 +41,8 @@ _NUMBERS_PER_STAGE = 2**21
 _MOST_ROWS_PER_STAGE = 2**16
 _FIRST_BATCH_ROWS = 256
 
+_MOST_SIMULATIONS = 10**12
+
 UNOBSERVED: Any = object()
 
 
@@ -75,6 +77,8 @@ class Runner:
         self._series = Series(method, options)
         self.model, self.method, self._options, self._observed = model, method, options, observed
         self.budget = whole_number(simulations, "simulations")
+        if self.budget > _MOST_SIMULATIONS:
+            raise InputError(f"simulations may be at most 10¹², not {self.budget:,}")
         self.settings = {"simulations": self.budget, **(settings or {})}
         self.simulations = self.failures = self._stages = 0
         self.target: Array = np.empty(0)

@@ -71,7 +71,9 @@ class Curve:
         fitted = ratio.table - np.average(ratio.table, weights=ratio.counts)
 
         noise = np.abs(errors[:, self._seen] / self._error[self._seen]).max(axis=1)
-        self.flat = bool(np.abs(fitted / self._error)[self._seen].max() < np.quantile(noise, 0.99))
+        # Caution is for errors in a curve's shape, and would hide that it has one at all.
+        strongest = caution * np.abs(fitted / self._error)[self._seen].max()
+        self.flat = bool(strongest < np.quantile(noise, 0.99))
         if ratio.closed.any() or self._seen.sum() == 1:
             # A curve that is known to fall has a shape, if too few draws only fail to show it.
             self.flat &= bool(self._seen.sum() > 1 and ratio.counts.sum() > 300 * caution**2)
