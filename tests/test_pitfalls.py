@@ -158,7 +158,7 @@ def test_too_many_draws_are_refused():
     posterior = lf.rejection(normal_mean(), 1.0, simulations=1000, rng=1)
     for ask in (posterior.sample, posterior.predict):
         with pytest.raises(lf.InputError, match="memory"):
-            ask(10**13)
+            ask(10**12)
 
 
 def test_a_pair_of_samples_is_not_taken_for_two_points():

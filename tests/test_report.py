@@ -167,8 +167,9 @@ def test_arviz_summarises_an_export_as_we_do(which, request):
     posterior = request.getfixturevalue(which)
     summary = arviz.summary(posterior.to_arviz(), kind="stats", round_to="none")
     for name in posterior.names:
-        assert abs(summary.loc[name, "mean"] - posterior.mean(name)) < 0.01 * posterior.std(name)
-        assert summary.loc[name, "sd"] == pytest.approx(posterior.std(name), rel=0.01)
+        row = summary.loc[name.replace("/", "_")]
+        assert abs(row["mean"] - posterior.mean(name)) < 0.01 * posterior.std(name)
+        assert row["sd"] == pytest.approx(posterior.std(name), rel=0.01)
 
 
 def test_data_frames_have_a_column_for_each_component():

@@ -1,5 +1,5 @@
-"""The figures of docs/long-memory.md. Name sections to run only those; `whittle` needs
-`pip install --no-deps whittlehurst stochastic tqdm`, and `series` needs the reference data.
+"""The figures of docs/long-memory.md. Name sections to run only those; `series` needs the
+reference data.
 """
 
 import sys
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg, stats
 
 import likefree as lf
+from benchmarks.peers import ask
 from benchmarks.timing import reference_data
 from likefree.stats.long_memory_rosenblatt import SUBSTEPS, split_noise
 
@@ -37,13 +38,11 @@ def default_fits(build, batch, **options):
 
 
 def whittle():
-    import whittlehurst
-
     print(f"fGn, n = {N}: RMSE over Whittle's on the same series, and coverage of 90% intervals")
     table = lf.simulate(lf.models.fgn(lf.stats.fgn(0.5, N, rng=0)), 100_000, rng=0)
     for seed, H in enumerate((0.3, 0.6, 0.8, 0.9), 1):
         batch = lf.stats.fgn(H, N, size=500, rng=seed)
-        errors = np.array([whittlehurst.whittle(x) for x in batch]) - H
+        errors = np.array(ask("series", "whittle", batch=batch.tolist())) - H
         for method, count, posteriors in (
             ("one table", 500, (lf.rejection(table, x).adjust() for x in batch)),
             ("lf.infer", 100, default_fits(lf.models.fgn, batch[:100])),

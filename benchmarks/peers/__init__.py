@@ -32,17 +32,10 @@ def python_of(peer):
 def ask(peer, job, **arguments):
     """The result of `benchmarks.peers.with_<peer>.<job>(**arguments)`, which JSON carries."""
     with tempfile.TemporaryDirectory() as folder:
-        answer = Path(folder) / "answer.json"
-        command = [
-            python_of(peer),
-            "-m",
-            "benchmarks.peers",
-            peer,
-            job,
-            json.dumps(arguments),
-            answer,
-        ]
+        message = Path(folder) / "message.json"
+        message.write_text(json.dumps(arguments))
+        command = [python_of(peer), "-m", "benchmarks.peers", peer, job, message]
         run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         if run.returncode:
             raise RuntimeError(f"{peer} failed at {job}:\n{run.stderr[-3000:]}")
-        return json.loads(answer.read_text())
+        return json.loads(message.read_text())

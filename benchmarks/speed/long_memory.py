@@ -1,14 +1,11 @@
-"""Batched fractional Gaussian noise against its peers, and how a fit's cost grows with n.
-
-The peers pin an old NumPy, so install them with
-`pip install --no-deps fbm whittlehurst stochastic tqdm`.
-"""
+"""Batched fractional Gaussian noise against its peers, and how a fit's cost grows with n."""
 
 import tracemalloc
 
 import numpy as np
 
 import likefree as lf
+from benchmarks.peers import ask
 from benchmarks.timing import Row, seconds
 
 
@@ -23,17 +20,12 @@ def plain_embedding(H, n, rng):
 
 
 def simulation(rows, n):
-    import fbm
-    import whittlehurst
-
     rng = np.random.default_rng(0)
     H = rng.uniform(0.05, 0.9, rows)
-    few = H[: max(1, 20_000 // n)]
     ours = seconds(lambda: lf.stats.fgn(H, n, rng=rng), 5) / rows
     peers = {
         "plain NumPy embedding": seconds(lambda: plain_embedding(H, n, rng), 5) / rows,
-        "whittlehurst": seconds(lambda: [whittlehurst.fbm(h, n) for h in H]) / rows,
-        "fbm": seconds(lambda: [fbm.fgn(n, h) for h in few], 1) / len(few),
+        **ask("series", "fgn", H=H.tolist(), n=n),
     }
     for peer, theirs in peers.items():
         detail = f"{ours / n * 1e9:.0f} ns a value against {theirs / n * 1e9:.0f}"

@@ -27,7 +27,10 @@ def data_frame(theta: Array, layout: Layout, others: dict[str, Array] | None = N
 
 
 def to_arviz(posterior: "Posterior") -> Any:
-    """MCMC keeps its chains. Other draws are resampled and dealt out into four."""
+    """MCMC keeps its chains. Other draws are resampled and dealt out into four.
+
+    A slash in a name becomes an underscore, since xarray reads it as a path.
+    """
     if taken := {"chain", "draw"}.intersection(posterior.names):
         raise InputError(f"ArviZ keeps the name {min(taken)!r} for itself; rename the parameter")
     arviz = _extra("arviz", "to_arviz()")
@@ -41,7 +44,7 @@ def to_arviz(posterior: "Posterior") -> Any:
     draws = posterior.layout.unpack(chains.reshape(-1, chains.shape[2]))
     groups = {
         "posterior": {
-            name: values.reshape(*chains.shape[:2], *values.shape[1:])
+            name.replace("/", "_"): values.reshape(*chains.shape[:2], *values.shape[1:])
             for name, values in draws.items()
         }
     }

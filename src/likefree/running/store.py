@@ -53,7 +53,11 @@ class Store:
         address = f"{self._path.as_uri()}?mode={'rwc' if create else 'rw'}"
         with self._explained("open"):
             self._connection = sqlite3.connect(
-                address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+                address,
+                timeout=_BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+                uri=True,
             )
         try:
             self._check()

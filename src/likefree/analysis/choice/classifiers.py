@@ -102,7 +102,8 @@ def by_regression(table: Labelled, norm: Norm, keep: int) -> Array:
     if len(near) >= _ROWS_PER_PRODUCT * len(left):
         offsets = np.hstack([offsets, offsets[:, left] * offsets[:, right]])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fit = LogisticRegression(C=100).fit(offsets, near.labels, weights / weights.mean())
+        # Heavy weights make the penalty light, whatever scikit-learn's version calls it.
+        fit = LogisticRegression().fit(offsets, near.labels, 100 * weights / weights.mean())
     totals[fit.classes_] = fit.predict_proba(np.zeros((1, offsets.shape[1])))[0]
     return totals
 
