@@ -1,8 +1,8 @@
 """`lf.infer` on the public benchmark, and against exact posteriors.
 
-python -m benchmarks.accuracy.infer published SIMULATIONS [TASK ...]   five observations a task
-python -m benchmarks.accuracy.infer new SIMULATIONS [TASK ...]         two more, drawn here
-python -m benchmarks.accuracy.infer exact                              ten data sets a model
+python -m benchmarks.accuracy.infer published SIMULATIONS OBSERVATIONS [TASK ...]
+python -m benchmarks.accuracy.infer new SIMULATIONS OBSERVATIONS [TASK ...]
+python -m benchmarks.accuracy.infer exact
 
 The classifier behind the score takes far longer than the inference.
 """
@@ -52,11 +52,11 @@ def score(task, number, simulations, new):
     return c2st(reference, draws), np.mean(draws.std(axis=0) / reference.std(axis=0))
 
 
-def benchmark(simulations, tasks, new):
+def benchmark(simulations, observations, tasks, new):
     means = []
     for task in tasks:
         scores, ratios = np.transpose(
-            [score(task, k, simulations, new) for k in range(1, 3 if new else 6)]
+            [score(task, k, simulations, new) for k in range(1, observations + 1)]
         )
         means.append(scores.mean())
         print(
@@ -83,4 +83,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "exact":
         against_exact()
     else:
-        benchmark(int(sys.argv[2]), sys.argv[3:] or TASKS, new=sys.argv[1] == "new")
+        benchmark(*map(int, sys.argv[2:4]), sys.argv[4:] or TASKS, new=sys.argv[1] == "new")
