@@ -29,6 +29,8 @@ _LEAST_ESS = 10
 # Draws from a fitted density share its misfit, which only the held-out fifth of the simulations
 # could have shown: the errors are those of a sample a fifth of the size.
 _CAUTION_FOR_FITTED_DRAWS = 5**0.5
+# SMC's proposals depend on its earlier draws, which adds error that the weights do not show.
+_CAUTION_FOR_ADAPTED_WEIGHTS = 1.2
 
 
 def integrated_likelihood(
@@ -51,5 +53,6 @@ def integrated_likelihood(
     layout = lay_out(prior.sample, prior.measure, prior.atoms, _RIVAL_WARPS)
     fitted = posterior.record.method == "infer" and posterior.effective_size is not None
     caution = _CAUTION_FOR_FITTED_DRAWS if fitted else 1.0
+    caution *= _CAUTION_FOR_ADAPTED_WEIGHTS if posterior.record.method == "smc" else 1.0
     curve = Curve(Ratio(prior.sample, prior.measure, layout), rng, prior.error, caution)
     return announce(Likelihood(curve, quantities.names, prior.supports, prior.sample))

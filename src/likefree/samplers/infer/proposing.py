@@ -7,10 +7,13 @@ mode that was missed come back (Hesterberg, 1995).
 
 import numpy as np
 
+from likefree.arrays import Array
 from likefree.mixture import Mixture, blend
 
 MOST_COMPONENTS = 16
 SHARES = np.array([0.8, 0.17, 0.03])
+# For a likelihood that may stay level far into the prior's tail, as that of a zero count does.
+LEVEL_SHARES = np.array([0.55, 0.15, 0.3])
 
 
 def temper(mixture: Mixture, power: float) -> Mixture:
@@ -25,7 +28,7 @@ def temper(mixture: Mixture, power: float) -> Mixture:
     return Mixture(shares / shares.sum(), means, (axes * wider[:, None, :]) @ axes.mT)
 
 
-def flatten(posterior: Mixture) -> Mixture:
+def flatten(posterior: Mixture, shares: Array = SHARES) -> Mixture:
     d = posterior.means.shape[1]
     # The weights' efficiency is about exp(−βd), so many dimensions allow only a small β.
     power = min(0.3, 1.5 / d)
@@ -33,7 +36,7 @@ def flatten(posterior: Mixture) -> Mixture:
     keep = keep[posterior.shares[keep] > 2e-3]
     main = Mixture(posterior.shares[keep], posterior.means[keep], posterior.covariances[keep])
     prior = Mixture(np.ones(1), np.zeros((1, d)), np.eye(d)[None])
-    return blend([temper(main, power), temper(main, power / 6), prior], SHARES)
+    return blend([temper(main, power), temper(main, power / 6), prior], shares)
 
 
 def has_settled(new: Mixture, old: Mixture, rng: np.random.Generator) -> bool:

@@ -12,14 +12,15 @@ from likefree.samplers.infer.emulation import emulate, is_worth_emulating
 from likefree.samplers.infer.features import Features, choose_features
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.learning import LEAST_SIMULATIONS, Fit, learn
-from likefree.samplers.infer.neighbourhood import Nearest, plain_rows
+from likefree.samplers.infer.neighbourhood import Nearest, at_edges, plain_rows
 from likefree.samplers.infer.pool import Pool
-from likefree.samplers.infer.proposing import flatten, has_settled
+from likefree.samplers.infer.proposing import LEVEL_SHARES, SHARES, flatten, has_settled
 from likefree.samplers.proposals import Proposal, fit_proposal
 from likefree.weighted import normalised
 
 # Past this many simulations, the rest of the budget is one round.
 MOST_TO_ADAPT = 40_000
+MOST_TO_MATCH = 3  # Features.
 MOST_FAILURES_KEPT = 50_000
 WAVE = 256
 MOST_NUMBERS_PER_STAGE = 2**24
@@ -91,7 +92,10 @@ class Rounds:
     def _aim(self, fit: Fit) -> None:
         """Set the next round's proposal and size."""
         runner, before = self.runner, self._proposal
-        mixture = flatten(fit.estimate.mixture)
+        # A long run may end in exact matches, whose weights must be even in the tail too.
+        matchable = runner.budget > MOST_TO_ADAPT and len(self.observed) <= MOST_TO_MATCH
+        level = matchable and at_edges(self.pool.features, self.observed).any()
+        mixture = flatten(fit.estimate.mixture, LEVEL_SHARES if level else SHARES)
         self._proposal = Proposal(before.dimension, fit.learned, mixture)
         comparable = before.mixture if np.array_equal(before.fitted, fit.learned) else None
         settled = comparable is not None and has_settled(mixture, comparable, runner.rng)
