@@ -3,15 +3,18 @@
 import os
 import pkgutil
 import sys
+import warnings
 from importlib import import_module
 
 # Idle BLAS threads spin, which would count as CPU time against whoever started them.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 from benchmarks import speed
+from likefree import LikefreeWarning
 
 
 def main():
+    warnings.simplefilter("ignore", LikefreeWarning)  # Many of these runs are tiny on purpose.
     known = [module.name for module in pkgutil.iter_modules(speed.__path__)]
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"There is no benchmark {', '.join(unknown)}; there are {', '.join(known)}.")

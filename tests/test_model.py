@@ -140,3 +140,14 @@ def test_a_simulator_that_ignores_rng_is_told_of():
 def test_a_misspelt_option_is_refused():
     with pytest.raises(TypeError, match=r"'seed'.*rng"):
         lf.smc(lf.Model(lambda rng, mu: mu, PRIOR), 0.0, seed=1)
+
+
+def test_parameters_arrive_by_name_in_whatever_order_they_are_listed():
+    prior = {"low": stats.uniform(), "fixed": 5, "high": stats.uniform(10)}
+    for simulator in (
+        lambda rng, low, high, fixed: [low, fixed, high],
+        lambda rng, high, fixed, low: [low, fixed, high],
+        lambda rng, low, *, high, fixed: [low, fixed, high],
+    ):
+        summaries = lf.simulate(lf.Model(simulator, prior), 50, rng=1).summaries
+        assert (np.floor(summaries) == [0, 5, 10]).all()

@@ -5,7 +5,6 @@ Efficiency is the simulator's total time over (workers x the whole call's time),
 
 import tempfile
 import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -61,7 +60,5 @@ def measure():
     yield two_cores("A 20 ms simulator", lambda mu: 0.02, 3000, 0.95)
     yield two_cores("Run times from 1 to 100 ms", lambda mu: 0.001 * 100**mu, 1400, 0.9)
     yield store_cost()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", lf.LikefreeWarning)
-        for sampler in (lf.rejection, lf.smc, lf.infer):
-            yield many_threads(sampler, 10_000)
+    for sampler in (lf.rejection, lf.smc, lf.infer):
+        yield many_threads(sampler, 10_000)

@@ -1,7 +1,6 @@
 """Ten times the size should cost at most ten times the time, and no more memory than it must."""
 
 import tracemalloc
-import warnings
 from functools import partial
 
 import numpy as np
@@ -67,18 +66,12 @@ def peak_megabytes(job):
 
 
 def measure():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", lf.LikefreeWarning)
-        for name, (make, size) in JOBS.items():
-            jobs = make(size), make(10 * size)
-            memory = [peak_megabytes(job) for job in jobs]
-            small, large = (cpu_seconds(job, 1) for job in jobs)
-            detail = f"{small:.2f} to {large:.2f} s, {memory[0]:.0f} to {memory[1]:.0f} MB"
-            yield Row(
-                f"{name} from {size:,} × 10", "linear growth", 10 * small / large, 0.8, detail
-            )
-        few, many = (peak_megabytes(linear(lf.rejection, simulations=n)) for n in (10**5, 10**7))
-        detail = f"{many:.1f} MB against {few:.1f}"
-        yield Row(
-            "Memory of rejection, 10⁷ simulations", "10⁵ simulations", few / many, 0.8, detail
-        )
+    for name, (make, size) in JOBS.items():
+        jobs = make(size), make(10 * size)
+        memory = [peak_megabytes(job) for job in jobs]
+        small, large = (cpu_seconds(job, 1) for job in jobs)
+        detail = f"{small:.2f} to {large:.2f} s, {memory[0]:.0f} to {memory[1]:.0f} MB"
+        yield Row(f"{name} from {size:,} × 10", "linear growth", 10 * small / large, 0.8, detail)
+    few, many = (peak_megabytes(linear(lf.rejection, simulations=n)) for n in (10**5, 10**7))
+    detail = f"{many:.1f} MB against {few:.1f}"
+    yield Row("Memory of rejection, 10⁷ simulations", "10⁵ simulations", few / many, 0.8, detail)

@@ -5,7 +5,6 @@ that is as accurate. likefree's rung must be so for all of three seeds.
 """
 
 import time
-import warnings
 
 import numpy as np
 from scipy import stats
@@ -14,7 +13,6 @@ import likefree as lf
 from benchmarks import problems
 from benchmarks.accuracy.infer_cases import CASES
 from benchmarks.peers import ask
-from benchmarks.tasks import c2st
 from benchmarks.timing import Row, cpu_seconds
 from likefree.weighted import Weighted
 
@@ -35,14 +33,19 @@ def gandk_problem():
 
 
 def two_moons_problem():
-    """The error is the C2ST of 1000 draws against exact ones."""
-    observed, rng = np.array([0.05, 0.2]), np.random.default_rng(11)
-    gap = np.sqrt(2) * (problems.two_moons(rng, np.zeros((1000, 2))) - observed)
-    total = gap[:, 0] * rng.choice([-1, 1], 1000)
-    exact = np.column_stack([total + gap[:, 1], total - gap[:, 1]]) / 2
+    """The error is the worst of three Kolmogorov distances from the exact posterior.
+
+    Under it, the radius and angle that would give the data are as in the simulator, and the two
+    moons are equally likely.
+    """
+    observed = np.array([0.05, 0.2])
 
     def error(sample):
-        return c2st(exact, sample.resample(1000, np.random.default_rng(0)))
+        total, difference = sample.values.sum(axis=1), np.diff(sample.values)[:, 0]
+        x, y = observed[0] - 0.25 + np.abs(total) / 2**0.5, observed[1] - difference / 2**0.5
+        levels = stats.norm.cdf(np.hypot(x, y), 0.1, 0.01), np.arctan2(y, x) / np.pi + 0.5
+        gaps = [np.cumsum(sample.weights[u.argsort()]) - np.sort(u).clip(0, 1) for u in levels]
+        return max(np.abs(gaps).max(), abs(sample.weights @ (total > 0) - 0.5))
 
     return observed.tolist(), error, (0.03, 0.01, 0.005)
 
@@ -87,8 +90,8 @@ def race(task, observed, error, epsilons):
     model = lf.Model(simulator, prior, batched=True)
     methods = {"infer": lf.infer, "smc": adjusted_smc}
     ours = {name: our_first(f, model, observed, error, goal) for name, f in methods.items()}
-    detail = f"error {goal:.2f}: " + "; ".join(
-        f"{name} {seconds:.2g} s, {count:,} simulations, {reached:.2f}"
+    detail = f"error {goal:.2g}: " + "; ".join(
+        f"{name} {seconds:.2g} s, {count:,} simulations, {reached:.2g}"
         if count
         else f"{name} never"
         for name, (seconds, count, reached) in (ours | peers).items()
@@ -124,9 +127,7 @@ def plain_gandk(observed, error):
 
 
 def measure():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", lf.LikefreeWarning)
-        gandk = gandk_problem()
-        yield race("gandk", *gandk)
-        yield race("two_moons", *two_moons_problem())
-        yield plain_gandk(*gandk[:2])
+    gandk = gandk_problem()
+    yield race("gandk", *gandk)
+    yield race("two_moons", *two_moons_problem())
+    yield plain_gandk(*gandk[:2])

@@ -118,12 +118,17 @@ def _is_state(value: Any) -> bool:
 def single_draws(
     values: Mapping[str, Array], fixed: Mapping[str, Any], count: int
 ) -> Iterator[dict[str, Any]]:
-    """Keyword arguments for one draw at a time, with scalars as Python numbers."""
-    names = (*values, *fixed)
+    """Keyword arguments for one draw at a time."""
+    return map(dict, map(zip, repeat((*values, *fixed)), single_rows(values, fixed, count)))
+
+
+def single_rows(
+    values: Mapping[str, Array], fixed: Mapping[str, Any], count: int
+) -> Iterator[tuple[Any, ...]]:
+    """The random and then the fixed values of one draw at a time, scalars as Python numbers."""
     columns: list[Iterable[Any]] = [v.tolist() if v.ndim == 1 else v for v in values.values()]
     columns += [
         map(copy.copy, repeat(value, count)) if _is_state(value) else repeat(value, count)
         for value in fixed.values()
     ]
-    rows = zip(*columns, strict=True) if columns else repeat((), count)
-    return map(dict, map(zip, repeat(names), rows))
+    return zip(*columns, strict=True) if columns else repeat((), count)

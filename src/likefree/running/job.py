@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from time import perf_counter
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ import numpy as np
 from likefree.arrays import Array
 from likefree.data import Names, Shapes
 from likefree.errors import SimulationError
-from likefree.prior.layout import Layout, single_draws
+from likefree.prior.layout import Layout, single_draws, single_rows
 from likefree.running.reduction import BadOutput, Reduction, assemble
 from likefree.running.stopping import ABANDONED
 from likefree.running.streams import Streams
@@ -114,20 +115,23 @@ class _Work:
         self.streams = Streams.borrow()
         self._starts = self.streams.starts(job.key, task.stage, task.first, task.units)
         self.reduction = Reduction(job.summary, job.discrepancy, job.keep_data)
-        self.pieces: list[Array | None] = []
+        self.pieces: list[Array | bytes | None] = []
         self.cause: tuple[int, str] | None = None
 
     def run_rows(self) -> None:
         job, theta, deadline = self._job, self._task.theta, self._deadline
         simulator, reduce, keep = job.simulator, self.reduction.one, self.pieces.append
         jump, rng, abandoned = self.streams.jump, self.streams.rng, ABANDONED.get().is_set
-        draws = single_draws(job.layout.unpack(theta), job.layout.fixed, len(theta))
+        # Passing by position, where it means the same, spares a dict for each call.
+        in_order = _positional_names(simulator) == (*job.layout.names, *job.layout.fixed)
+        each: Any = single_rows if in_order else single_draws
+        draws = each(job.layout.unpack(theta), job.layout.fixed, len(theta))
         for start, draw in zip(self._starts, draws, strict=True):
             if abandoned():
                 return
             jump(start)
             try:
-                keep(reduce(simulator(rng, **draw)))
+                keep(reduce(simulator(rng, *draw) if in_order else simulator(rng, **draw)))
             except BadOutput:
                 raise
             except job.failures as error:
@@ -175,6 +179,13 @@ class _Work:
 def describe_values(parameters: dict[str, Any]) -> str:
     with np.printoptions(threshold=8, legacy="1.25"):
         return ", ".join(f"{name}={value!r}" for name, value in parameters.items())
+
+
+def _positional_names(simulator: Any) -> tuple[str, ...] | None:
+    """Those after `rng`. A wrapper's own are wanted, not the signature that it claims."""
+    if not isinstance(simulator, FunctionType):
+        return None
+    return simulator.__code__.co_varnames[1 : simulator.__code__.co_argcount]
 
 
 def _stopped_by(error: Exception, parameters: dict[str, Any]) -> SimulationError:

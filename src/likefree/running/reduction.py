@@ -1,6 +1,7 @@
 """From simulated data sets to rows of numbers, where they are made."""
 
 import copy
+import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -22,6 +23,8 @@ from likefree.data import (
 from likefree.errors import InputError
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
+_FLOAT = np.dtype(float)
+_pack_float = struct.Struct("d").pack
 _squeezed = lru_cache(256)(squeezed)
 
 
@@ -58,12 +61,13 @@ class Reduction:
             check_one_shape(data, "data")
         return data, summaries
 
-    def one(self, data: Any) -> Array | None:
+    def one(self, data: Any) -> bytes | None:
+        """The row as the bytes of its floats, which are quicker to copy and join than an array."""
         if self._unreduced:
             row = self._row(data)
             if self.names is None and row is not None:
                 self.names = names_of(data)
-            if self._keep_data and self.example is None and row is not None and _finite(row):
+            if self._keep_data and self.example is None and row and _finite(np.frombuffer(row)):
                 self._keep_example(data)
             return row
         arrays = _arrays(data)
@@ -73,15 +77,15 @@ class Reduction:
             self._inspect_first(data)
         self._data_shapes.add(_shapes(arrays))
         if self._discrepancy is not None:
-            return self._discrepancy(np.asarray(data, dtype=float)[None])
+            return self._discrepancy(np.asarray(data, dtype=float)[None]).astype(float).tobytes()
         assert self._summary is not None
         if not self._keep_data:
             return self._row(self._summary(data))
         if self.example is None:
             self._keep_example(data)
-        kept = _flat_copy(arrays, data)  # The summary may sort its argument in place.
+        kept = _flat_copy(arrays, data).tobytes()  # The summary may sort its argument in place.
         row = self._row(self._summary(data))
-        return None if row is None else np.concatenate([row, kept])
+        return None if row is None else row + kept
 
     def batch(self, data: Any, count: int) -> Array | None:
         arrays = _batch_arrays(data, count, "simulator", self._data_shapes)
@@ -119,15 +123,20 @@ class Reduction:
                     "return .to_numpy() from the simulator, or pick columns by name in the summary"
                 )
 
-    def _row(self, result: Any) -> Array | None:
+    def _row(self, result: Any) -> bytes | None:
         """A row of a known shape may hold NaN: `assemble` finds that, for many rows at once."""
+        kind, known = type(result), self._summary_shapes
+        if kind in _PLAIN_NUMBERS and ((),) in known:
+            return _pack_float(result)
+        if kind is np.ndarray and result.dtype is _FLOAT and (result.shape,) in known:
+            return result.tobytes()  # type: ignore[no-any-return]
         arrays = _arrays(result)
         row, shapes = _flat_copy(arrays, result), _shapes(arrays)
-        if shapes not in self._summary_shapes:
+        if shapes not in known:
             if not _finite(row):
                 return None  # A failure may have any shape.
-            self._summary_shapes.add(shapes)
-        return row
+            known.add(shapes)
+        return row.tobytes()
 
     def _summarise_batch(self, data: Any, arrays: list[Array], count: int) -> Array:
         if self._discrepancy is not None:
@@ -150,7 +159,7 @@ def check_one_shape(shapes: set[Shapes], what: str) -> None:
         )
 
 
-def assemble(pieces: list[Array | None], edges: Sequence[int]) -> tuple[Array, int]:
+def assemble(pieces: Sequence[Any], edges: Sequence[int]) -> tuple[Array, int]:
     """One matrix, in which a row is finite or all NaN, and the number of the latter.
 
     It has no columns if every unit failed.
@@ -159,8 +168,12 @@ def assemble(pieces: list[Array | None], edges: Sequence[int]) -> tuple[Array, i
     present = [piece for piece in pieces if piece is not None]
     if not present:
         return np.empty((count, 0)), count
-    joined = present[0] if len(present) == 1 else np.concatenate(present)
-    values = joined.astype(float, copy=False).reshape(-1, present[0].shape[-1])
+    if isinstance(present[0], bytes):
+        values = np.frombuffer(bytearray().join(present)).reshape(len(present), -1)
+    else:
+        values = (present[0] if len(present) == 1 else np.concatenate(present)).astype(
+            float, copy=False
+        )
     if len(values) < count:
         sizes = np.diff(edges[: len(pieces) + 1])
         worked = np.repeat([piece is not None for piece in pieces], sizes)
@@ -197,7 +210,7 @@ def _flat_copy(arrays: list[Array], source: Any) -> Array:
     """A copy, because a simulator may fill the same buffer again."""
     if not arrays:
         raise TypeError(f"the result must be numbers, not {source!r:.80}")
-    return arrays[0].flatten() if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+    return np.concatenate(arrays, axis=None, dtype=float)
 
 
 def _batch_arrays(result: Any, count: int, who: str, seen: set[Shapes]) -> list[Array]:

@@ -1,7 +1,9 @@
 """Random streams that follow the work and not the worker."""
 
+import struct
 import threading
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -32,12 +34,12 @@ class Streams:
         self._state: Any = self._bits.state
         self.rng = np.random.Generator(self._bits)
 
-    def starts(self, key: Array, stage: int, first: int, count: int) -> list[list[int]]:
+    def starts(self, key: Array, stage: int, first: int, count: int) -> Iterator[tuple[int, ...]]:
         self._seeder_state["state"] = {"key": key, "counter": (first, 0, stage, 0)}
         self._seeder.state = self._seeder_state
-        return self._seeder.random_raw(4 * count).reshape(count, 4).tolist()  # type: ignore[no-any-return]
+        return struct.iter_unpack("4Q", self._seeder.random_raw(4 * count).tobytes())
 
-    def jump(self, start: list[int]) -> None:
+    def jump(self, start: tuple[int, ...]) -> None:
         self._state["state"]["state"] = start
         self._bits.state = self._state
 
