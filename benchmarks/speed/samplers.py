@@ -68,7 +68,7 @@ def overheads():
     prior = {"mu": stats.uniform(-5, 10)}
     plain = lf.Model(lambda rng, mu: mu, prior)
     for method in (lf.rejection, lf.smc):
-        ours = each(method, plain, 0.5, 20_000 if method is lf.smc else 200_000)
+        ours = each(method, plain, 0.5, 200_000)
         job = f"A call of a plain simulator in `{method.__name__}`"
         yield Row(job, "PyMC's SMC", theirs / ours, 4, microseconds(ours, theirs))
     batched = lf.Model(lambda rng, mu: rng.normal(mu), prior, batched=True)
