@@ -56,15 +56,16 @@ def _aspect(ax: Any, aspect: Panel) -> None:
         ticks = [p for p in (0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999) if x[0] <= p <= x[-1]]
         ax.set_xticks(ticks, [f"{p:g}".lstrip("0") for p in ticks])
         ax.set_xticks([], minor=True)
-    if aspect.labels is None:
+    if aspect.labels is None and (len(x) > 1 or aspect.x_scale != "linear"):
         ax.fill_between(x, aspect.lower, aspect.upper, lw=0, **band)
         ax.plot(x, aspect.median, color=BLUE, lw=1)
     else:
         ax.bar(x, aspect.upper - aspect.lower, 0.6, aspect.lower, **band)
         ax.hlines(aspect.median, x - 0.3, x + 0.3, BLUE, lw=1)
         ax.use_sticky_edges = False
+        ax.set_xlim(x[0] - 0.8, x[-1] + 0.8)
         step = -(-len(x) // _MOST_TICK_LABELS)
-        names = [shortened(name) for name in aspect.labels[::step]]
+        names = [shortened(name) for name in (aspect.labels or [f"{v:.3g}" for v in x])[::step]]
         if max(map(len, names)) > _LONGEST_TICK_LABEL:  # The check's own table names the misses.
             names = [str(place + 1) for place in range(0, len(x), step)]
             x_name = "number"
@@ -131,7 +132,7 @@ def sensitivity(result: Sensitivity, ax: Any = None) -> Any:
         for kind, estimates, colour in kinds:
             if estimates is not None:
                 means, _, lower, upper = (values[:, column] for values in estimates)
-                panel.fill_between(x, lower, upper, color=colour, alpha=0.15, lw=0)
+                panel.plot(x, np.transpose([lower, upper]), "--", lw=1, color=colour)
                 panel.plot(
                     x,
                     means,
@@ -140,6 +141,9 @@ def sensitivity(result: Sensitivity, ax: Any = None) -> Any:
                     color=colour,
                     label=f"{kind}: mean and {result.level:.0%} interval",
                 )
+        if 0 < 20 * x[0] < x[-1]:
+            panel.set_xscale("log")
+        panel.margins(y=0.25 if len(axes) == 1 else 0.05)  # Room for the legend.
         label(panel, "tolerance", name)
     legend(axes)
     return returned(axes)

@@ -13,7 +13,7 @@ from likefree.results.quantities import QuantityLike
 
 MOST_TRACES = 12
 _MOST_CHAINS = 24
-_TITLES = {"ess": "effective sample size"}
+_TITLES = {"ess": "effective sample size", "used": "simulations fitted"}
 
 
 def history_figures(posterior: Posterior) -> dict[str, Any]:

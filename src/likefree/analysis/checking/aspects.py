@@ -20,7 +20,7 @@ from likefree.weighted import central_probabilities
 
 # Title, axis names, scale of x, and what one point is called.
 _LOOKS: dict[str, tuple[str, str, str, Any, str]] = {
-    "summaries": ("Summaries", "", "simulated sds from the median", "linear", ""),
+    "summaries": ("Summaries", "", "sds from the median", "linear", ""),
     "values": ("Values", "position", "value", "linear", "value at position {:g}"),
     "distribution": ("Distribution", "probability", "standardised quantile", "logit", ""),
     "dependence": ("Dependence", "lag", "correlation", "linear", "correlation at lag {:g}"),
