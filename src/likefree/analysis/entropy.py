@@ -94,7 +94,7 @@ def _normal_bias(count: int, dimension: int) -> float:
     """The estimate's error on normal samples. In many dimensions it would favour larger samples."""
     draws = np.random.default_rng(0).standard_normal((2000 // count + 1, count, dimension))
     estimates = [_from_neighbours(Weighted(values)) for values in draws]
-    return float(np.mean(estimates) - dimension * np.log(2 * np.pi * np.e) / 2)
+    return float(np.mean(estimates) - dimension * (np.log(2 * np.pi) + 1) / 2)
 
 
 def _entropies(posteriors: list[Posterior]) -> list[float | None]:
