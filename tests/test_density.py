@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -96,6 +96,7 @@ def test_pair_at_its_bounds():
     ),
     bounded=st.booleans(),
 )
+@example(values=[0.0, -1.0], bounded=True)
 def test_any_sample_has_a_finite_density(values, bounded):
     estimate = density(values, bounds=(min(values), max(values)) if bounded else None)
     heights = estimate(np.linspace(min(values), max(values), 50))

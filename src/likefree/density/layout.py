@@ -77,7 +77,7 @@ def _curve(sample: Sample, measure: Measure, rivals: int) -> Layout:
         for k, place in enumerate(places := np.searchsorted(nodes, knots)):
             if min(place - places[kept[-1]], len(nodes) - place) >= 4:
                 kept.append(k)
-        return Spline.cubic(knots[[*kept, -1]], nodes)
+        return Spline.cubic(np.unique(knots[[*kept, -1]]), nodes)
 
     return grid, [(spline(warp),) for warp in _warps(sample, measure, 0)[:rivals]]
 

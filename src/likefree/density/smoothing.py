@@ -107,10 +107,7 @@ class _Regression:
         for _ in range(60):
             score, information = self._derivatives(means)
             score -= penalty @ (coefficients - coefficients.max())
-            precision = information + penalty
-            # A heavy penalty's rounding can outweigh the information in a handful of draws.
-            precision[np.diag_indices_from(precision)] *= 1 + 1e-13
-            factor = linalg.cholesky(precision, check_finite=False)
+            factor = linalg.cholesky(information + penalty, check_finite=False)
             step = linalg.cho_solve((factor, False), score, check_finite=False)
             gain = step @ score
             for _ in range(40):
