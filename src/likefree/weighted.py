@@ -1,6 +1,5 @@
 """The one weighted-sample type."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -35,10 +34,15 @@ def systematic_indices(weights: Array, count: int, rng: np.random.Generator) -> 
     return rng.permutation(np.searchsorted(cumulative[:-1], points, side="right"))
 
 
+def checked_level(level: float) -> float:
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise InputError(f"the level must be between 0 and 1, such as 0.95, not {level!r}")
+    return level
+
+
 def central_probabilities(level: float) -> tuple[float, float]:
     """The probabilities at the ends of an equal-tailed interval."""
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"the level must be between 0 and 1, such as 0.95, not {level!r}")
+    checked_level(level)
     return (1 - level) / 2, (1 + level) / 2
 
 

@@ -14,6 +14,13 @@ from scipy import special
 from likefree.arrays import Array
 
 
+def mean_and_sd(samples: Array) -> tuple[Any, Any]:
+    """Along the last axis."""
+    # Dividing by the range keeps the squares from overflowing or vanishing.
+    widths = np.ptp(samples, axis=-1, keepdims=True)
+    return samples.mean(axis=-1), widths[..., 0] * np.std(samples / widths, axis=-1)
+
+
 class MeanAndSpread:
     """The sufficient summary of normal samples of size n."""
 
@@ -23,11 +30,9 @@ class MeanAndSpread:
         self.n = n
 
     def __call__(self, data: Any) -> Array:
-        samples = np.reshape(data, (-1, self.n))
-        widths = np.ptp(samples, axis=1)  # Dividing by them keeps the squares in range.
         with np.errstate(divide="ignore", invalid="ignore"):
-            log_sds = np.log(widths * np.std(samples / widths[:, None], axis=1))
-        summaries = np.column_stack([samples.mean(axis=1), log_sds])
+            means, sds = mean_and_sd(np.reshape(data, (-1, self.n)))
+            summaries = np.column_stack([means, np.log(sds)])
         return summaries[0] if np.ndim(data) == 1 else summaries
 
 

@@ -13,7 +13,7 @@ from scipy import stats
 from likefree.arrays import Array
 from likefree.model import Model
 from likefree.models.building import merge_priors, varying_values
-from likefree.models.sample_summary import MeanAndSpread, Spacings
+from likefree.models.sample_summary import MeanAndSpread, Spacings, mean_and_sd
 from likefree.stats import gandk_distribution, lookup, rosenblatt_distribution
 
 _POSITIVE = (0, np.inf)
@@ -26,7 +26,7 @@ def rosenblatt(data: Any, **priors: Any) -> Model:
     about their standard deviation.
     """
     values = varying_values("rosenblatt", data, least=2)
-    defaults = {"D": stats.uniform(0, 0.5), **_loc_and_scale(*_mean_and_sd(values))}
+    defaults = {"D": stats.uniform(0, 0.5), **_loc_and_scale(*mean_and_sd(values))}
     prior = merge_priors("rosenblatt", defaults, priors, {"D": (0, 0.5), "scale": _POSITIVE})
     # The steep left edge of a small D holds much of the information, so the anchor is near it.
     summary = Spacings(values.size, count=17, reach=3.1, anchor=0.03)
@@ -41,7 +41,7 @@ def gandk(data: Any, **priors: Any) -> Model:
     Shapes that give no distribution count as failed simulations.
     """
     values = varying_values("gandk", data, least=2)
-    spread = stats.iqr(values, scale="normal") or _mean_and_sd(values)[1]
+    spread = stats.iqr(values, scale="normal") or mean_and_sd(values)[1]
     A, B = _loc_and_scale(np.median(values), spread).values()
     shapes = {"g": stats.norm(0, 3), "k": stats.halfnorm(0, 2), "c": gandk_distribution.USUAL_C}
     limits = {"B": _POSITIVE, "k": (-0.5, np.inf), "c": (-1, 1)}
@@ -53,14 +53,9 @@ def gandk(data: Any, **priors: Any) -> Model:
 def normal(data: Any, **priors: Any) -> Model:
     """A normal sample, with sufficient summaries and the default priors of `rosenblatt`."""
     values = varying_values("normal", data, least=2)
-    defaults = _loc_and_scale(*_mean_and_sd(values))
+    defaults = _loc_and_scale(*mean_and_sd(values))
     prior = merge_priors("normal", defaults, priors, {"scale": _POSITIVE})
     return _model("normal", _Normal(MeanAndSpread(values.size)), prior, data)
-
-
-def _mean_and_sd(values: Array) -> tuple[float, float]:
-    width = np.ptp(values)  # Dividing by it keeps the squares from overflowing or vanishing.
-    return values.mean(), width * np.std(values / width)
 
 
 def _loc_and_scale(centre: float, spread: float) -> dict[str, Any]:
@@ -127,7 +122,7 @@ class _Normal:
 
     def loglikelihood(self, data: Any, loc: Any, scale: Any) -> Array:
         values, (loc, scale) = np.ravel(data), _rows(loc, scale)
-        mean, sd = _mean_and_sd(values)
+        mean, sd = mean_and_sd(values)
         return values.size * (stats.norm.logpdf(mean, loc, scale) - (sd / scale) ** 2 / 2)
 
 

@@ -10,8 +10,8 @@ from likefree.analysis.likelihood.quantities import Support
 from likefree.arrays import Array
 from likefree.density import as_points
 from likefree.density.sample import Sample
-from likefree.errors import InputError
 from likefree.results.display import Displayed, View, rounded
+from likefree.weighted import checked_level
 
 Interval = tuple[float, float]
 
@@ -55,12 +55,12 @@ class Likelihood(Displayed):
         It shows Monte Carlo error, and not the bias from a tolerance or from the summaries.
         """
         points, shape = as_points(values, len(self.names))
-        lower, upper = self._curve.band(points, _checked(level))
+        lower, upper = self._curve.band(points, checked_level(level))
         return np.exp(lower).reshape(shape)[()], np.exp(upper).reshape(shape)[()]
 
     def cutoff(self, level: float = 0.95) -> float:
         """The relative likelihood at the edge of an interval, or of a pair's region: exp(−χ²/2)."""
-        return float(np.exp(-chdtri(len(self.names), 1 - _checked(level)) / 2))
+        return float(np.exp(-chdtri(len(self.names), 1 - checked_level(level)) / 2))
 
     def intervals(self, level: float = 0.95) -> list[Interval]:
         """The pieces in which the curve is above the cutoff; for a pair, each one's extent there.
@@ -158,9 +158,3 @@ class Likelihood(Displayed):
 
 def _text(value: float, spread: float) -> str:
     return str(value) if isinstance(value, int) else rounded(value, spread)
-
-
-def _checked(level: float) -> float:
-    if not (isinstance(level, float | np.floating) and 0 < level < 1):
-        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
-    return level
