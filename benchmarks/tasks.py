@@ -1,4 +1,4 @@
-"""The ten tasks of the simulation-based inference benchmark, and its score.
+"""The ten tasks of the simulation-based inference benchmark.
 
 Lueckmann, Boelts, Greenberg, Gonçalves and Macke (2021). Each simulator is batched and takes one
 vector parameter, `theta`. Three tasks read their constants from LIKEFREE_DATA on first use.
@@ -133,6 +133,21 @@ TASKS = {
     "bernoulli_glm_raw": (bernoulli_glm_raw, _glm_prior()),
     "slcp_distractors": (slcp_distractors, stats.uniform(np.full(5, -3), 6)),
 }
+# The best published C2ST at each budget, by any method: from that paper, NPE-PFN (Vetter and
+# others, 2025), Simformer (Gloeckler and others, 2024) and GenSBI. Some were read off figures.
+BUDGETS = (1000, 10_000, 100_000)
+BEST_PUBLISHED = {
+    "two_moons": (0.570, 0.513, 0.502),
+    "gaussian_mixture": (0.547, 0.511, 0.501),
+    "gaussian_linear": (0.538, 0.505, 0.499),
+    "slcp": (0.831, 0.620, 0.535),
+    "sir": (0.525, 0.513, 0.505),
+    "lotka_volterra": (0.619, 0.579, 0.544),
+    "gaussian_linear_uniform": (0.555, 0.527, 0.506),
+    "bernoulli_glm": (0.634, 0.553, 0.522),
+    "bernoulli_glm_raw": (0.775, 0.658, 0.552),
+    "slcp_distractors": (0.912, 0.912, 0.766),
+}
 # These tasks see the same data as another in a different form, and so share its posteriors.
 _SAME_POSTERIOR = {"bernoulli_glm_raw": "bernoulli_glm", "slcp_distractors": "slcp"}
 
@@ -194,16 +209,3 @@ def exact_draws(task, observed, rng, count=10_000):
     total = gap[:, 0] * rng.choice([-1, 1], len(gap))
     draws = np.column_stack([total + gap[:, 1], total - gap[:, 1]]) / 2
     return draws[(gap[:, 0] > 0) & (np.abs(draws) < 1).all(axis=1)][:count]
-
-
-def c2st(reference, draws):
-    """The benchmark's score: how often a classifier tells the two apart. 0.5 is perfect."""
-    from sklearn.model_selection import KFold, cross_val_score
-    from sklearn.neural_network import MLPClassifier
-
-    points = (np.vstack([reference, draws]) - reference.mean(axis=0)) / reference.std(axis=0)
-    labels = np.repeat([0, 1], [len(reference), len(draws)])
-    units = 10 * reference.shape[1]
-    classifier = MLPClassifier((units, units), max_iter=10_000, random_state=1)
-    folds = KFold(5, shuffle=True, random_state=1)
-    return cross_val_score(classifier, points.astype(np.float32), labels, cv=folds).mean()

@@ -13,6 +13,7 @@ from scipy import stats
 import likefree as lf
 from benchmarks.accuracy.infer import reference_for
 from benchmarks.accuracy.infer_coverage import covers
+from benchmarks.c2st import c2st, original_c2st
 from benchmarks.suite import answers, report
 from benchmarks.suite.problem import Problem, between, normal_terms
 from benchmarks.suite.problems import PROBLEMS
@@ -188,3 +189,11 @@ def test_a_task_gives_its_published_posterior(reference_data, task):
     assert model_of(task).simulator(rng, reference[:3]).shape == (3, len(observed))
     draws = reference_for(task, observed, reference, rng)
     assert stats.ks_2samp(draws, reference).pvalue.min() > 1e-4
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_the_fast_c2st_is_the_benchmark_s_own(shift):
+    reference, draws = np.random.default_rng(0).normal([[[0, 0]], [[shift, 0]]], size=(2, 1000, 2))
+    score = c2st(reference, draws, folds=2)
+    assert score == pytest.approx(original_c2st(reference, draws, folds=2), abs=0.005)
+    assert score == pytest.approx(stats.norm.cdf(shift / 2), abs=3 * 0.5 / np.sqrt(800))

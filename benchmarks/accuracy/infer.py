@@ -1,14 +1,15 @@
-"""`lf.infer` on the public benchmark, and against exact posteriors.
+"""lf.infer on the ten tasks of the public benchmark, beside the best published scores."""
 
-python -m benchmarks.accuracy.infer published SIMULATIONS OBSERVATIONS [TASK ...]
-python -m benchmarks.accuracy.infer new SIMULATIONS OBSERVATIONS [TASK ...]
-python -m benchmarks.accuracy.infer exact
-
-The classifier behind the score takes far longer than the inference.
-"""
-
-import sys
+import argparse
+import json
+import os
+import time
 import warnings
+from itertools import product
+from pathlib import Path
+
+# Idle BLAS threads spin, which would count as CPU time.
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 from scipy import stats
@@ -16,18 +17,22 @@ from scipy.special import softmax
 from sklearn.mixture import GaussianMixture
 
 import likefree as lf
+from benchmarks import c2st, tasks
 from benchmarks.accuracy.infer_cases import CASES
 from benchmarks.suite.answers import compute
 from benchmarks.suite.runs import compare, extremes
-from benchmarks.tasks import LOGLIKELIHOODS, TASKS, c2st, exact_draws, model_of, published
+from benchmarks.tasks import LOGLIKELIHOODS, TASKS
 
 DRAWS = 10_000
+SCORES = {"c2st": c2st.c2st, "original": c2st.original_c2st, "forest": c2st.forest_c2st}
+PUBLISHED_OBSERVATIONS = 5
+_WIDE = 10  # With so many parameters, a fold's classifier takes longer than most inferences.
 
 
 def reference_for(task, observed, guess, rng):
     """Exact draws; by importance sampling around the draws `guess` until few would repeat."""
     if task not in LOGLIKELIHOODS:
-        return exact_draws(task, observed, rng)
+        return tasks.exact_draws(task, observed, rng)
     centre, spread = guess.mean(axis=0), guess.std(axis=0)
     fit = GaussianMixture(12, random_state=0).fit((guess - centre) / spread)
     parts = [
@@ -50,33 +55,61 @@ def reference_for(task, observed, guess, rng):
     return rng.choice(np.concatenate(thetas), DRAWS, p=weights)
 
 
-def score(task, number, simulations, new):
-    """The C2ST, and the mean ratio of the sds to the reference's."""
-    model, rng = model_of(task), np.random.default_rng(1000 + number)
-    if new:
-        observed = model.simulator(rng, model.prior.sample(1, rng)["theta"])[0]
+def run(task, simulations, number, score, folds):
+    model, rng = tasks.model_of(task), np.random.default_rng(1000 + number)
+    if number <= PUBLISHED_OBSERVATIONS:
+        observed, reference = tasks.published(task, number)
     else:
-        observed, reference = published(task, number)
-    posterior = lf.infer(model, observed, simulations=simulations, rng=number)
-    draws = posterior.sample(DRAWS, rng)["theta"]
-    if new:
+        observed, reference = model.simulator(rng, model.prior.sample(1, rng)["theta"])[0], None
+    start = time.process_time()
+    posterior = lf.infer(model, observed, simulations=simulations, rng=number, workers=1)
+    draws, inferred = posterior.sample(DRAWS, rng)["theta"], time.process_time()
+    if reference is None:
         reference = reference_for(task, observed, draws, rng)
-    return c2st(reference, draws), np.mean(draws.std(axis=0) / reference.std(axis=0))
+    return {
+        "run": [task, simulations, number, score, folds],
+        "score": SCORES[score](reference, draws, folds),
+        "sd ratio": np.mean(draws.std(axis=0) / reference.std(axis=0)),
+        "learners": posterior.diagnostics["learners"],
+        "warnings": list(posterior.warnings),
+        "seconds": [inferred - start, time.process_time() - inferred],
+    }
 
 
-def benchmark(simulations, observations, tasks, new):
-    if unknown := set(tasks) - set(TASKS):
-        sys.exit(f"There is no task {', '.join(unknown)}; there are {', '.join(TASKS)}.")
-    means = []
-    for task in tasks:
-        scores, ratios = np.transpose(
-            [score(task, k, simulations, new) for k in range(1, observations + 1)]
+def benchmark(options):
+    """Each run's score, by (task, simulations, observation)."""
+    lines = options.json.read_text("utf-8") if options.json and options.json.exists() else ""
+    done = {tuple(record["run"]): record for record in map(json.loads, lines.splitlines())}
+    print(f"{'task':24}simulations observation  score sd ratio  CPU-s: infer, score")
+    scores = {}
+    for number, budget, task in product(options.observations, options.simulations, options.tasks):
+        folds = options.wide_folds if tasks.model_of(task).prior.dimension >= _WIDE else 5
+        if not (record := done.get(key := (task, budget, number, options.score, folds))):
+            record = run(*key)
+            if options.json:
+                with options.json.open("a", encoding="utf-8") as file:
+                    print(json.dumps(record), file=file)
+        scores[task, budget, number] = record["score"]
+        figures = "{:7.3f}{:9.2f}{:14.1f}{:7.1f}".format(
+            record["score"], record["sd ratio"], *record["seconds"]
         )
-        means.append(scores.mean())
-        print(
-            f"{task:23} {means[-1]:.3f} {scores.round(3)} sd ratios {ratios.round(2)}", flush=True
-        )
-    print(f"{'mean':23} {np.mean(means):.3f}")
+        warned = "  warned" if record["warnings"] else ""
+        print(f"{task:24}{budget:11,}{number:12}{figures}{warned}", flush=True)
+    return scores
+
+
+def show_means(scores, options):
+    rows = {}
+    for task in options.tasks:
+        best = dict(zip(tasks.BUDGETS, tasks.BEST_PUBLISHED[task], strict=True))
+        rows[task] = [
+            (np.mean([scores[task, n, k] for k in options.observations]), best.get(n, np.nan))
+            for n in options.simulations
+        ]
+    rows["mean"] = np.mean(list(rows.values()), axis=0)
+    print(f"\n{'score (best published)':24}", *(f"{n:>14,}" for n in options.simulations))
+    for name, row in rows.items():
+        print(f"{name:24}", *(f" {ours:.3f} ({best:.3f})" for ours, best in row))
 
 
 def against_exact():
@@ -91,9 +124,23 @@ def against_exact():
         print(f"{name:18} worst mean {worst}", flush=True)
 
 
-if __name__ == "__main__":
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add, numbers = parser.add_argument, {"type": int, "nargs": "+", "metavar": "N"}
+    add("--tasks", nargs="+", choices=TASKS, default=list(TASKS), metavar="TASK")
+    add("--simulations", default=tasks.BUDGETS, **numbers)
+    add("--observations", default=range(1, 6), help="1 to 5 are published, others new", **numbers)
+    add("--score", choices=SCORES, default="c2st", help="original is c2st by scikit-learn itself")
+    add("--wide-folds", type=int, choices=range(1, 6), default=5, help="with ten parameters")
+    add("--json", type=Path, metavar="FILE", help="append each run, and reuse those already there")
+    add("--exact", action="store_true", help="compare with exact posteriors of other models")
+    options = parser.parse_args()
     warnings.simplefilter("ignore", lf.LikefreeWarning)
-    if sys.argv[1] == "exact":
+    if options.exact:
         against_exact()
     else:
-        benchmark(*map(int, sys.argv[2:4]), sys.argv[4:] or TASKS, new=sys.argv[1] == "new")
+        show_means(benchmark(options), options)
+
+
+if __name__ == "__main__":
+    main()
