@@ -1,5 +1,6 @@
 from .blas import limit_threads as limit_threads
 from .encoding import decode as decode, encode as encode
+from .engine import settled as settled
 from .noiseless import (
     LEAST_BUDGET_FOR_TRIAL as LEAST_BUDGET_FOR_TRIAL,
     Trial as Trial,
@@ -14,7 +15,7 @@ from .options import (
 )
 from .progress import ProgressBar as ProgressBar, shows_progress as shows_progress
 from .record import Record as Record, Recorded as Recorded
-from .runner import Runner as Runner, announce as announce, settled as settled
+from .runner import Runner as Runner, announce as announce
 from .series import Series as Series
 from .store import Store as Store
 from .streams import keyed_sequence as keyed_sequence

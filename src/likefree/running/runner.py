@@ -6,7 +6,7 @@ random stream is keyed by (seed, method, stage, unit), and results come back in 
 neither the workers nor their speed can change a result.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import Any, TypeVar, Unpack
 
@@ -19,22 +19,20 @@ from likefree.errors import InputError, Interrupted, SimulationError, StoreError
 from likefree.model import Model
 from likefree.outputs import Outputs
 from likefree.running import blas
-from likefree.running.dispatch import Dispatcher
 from likefree.running.encoding import decode, from_list
+from likefree.running.engine import Engine
 from likefree.running.identity import identify
-from likefree.running.job import Task
+from likefree.running.job import Job, Task
 from likefree.running.journal import Journal
-from likefree.running.matching import BadOutput, Revised
 from likefree.running.options import Options
 from likefree.running.progress import ProgressBar, shows_progress
 from likefree.running.record import Record
 from likefree.running.replay import verify
 from likefree.running.series import Series
-from likefree.running.setup import UNOBSERVED, Discrepancy, Setup, with_categories
+from likefree.running.setup import UNOBSERVED, Discrepancy, Setup
 from likefree.running.stages import Stages
 from likefree.running.stopping import Stop
 from likefree.running.streams import keyed_sequence
-from likefree.running.workers import open_pool
 
 Result = TypeVar("Result")
 
@@ -46,8 +44,6 @@ _MOST_ROWS_PER_STAGE = 2**16
 _FIRST_BATCH_ROWS = 256
 
 _MOST_SIMULATIONS = 10**12
-_MOST_REVISIONS = 50
-_TO_SETTLE = 20
 
 
 class Runner:
@@ -68,10 +64,6 @@ class Runner:
             observed. `split` takes the two apart.
     """
 
-    _stages: Stages
-    _complete: Description | None
-    _has_rows: bool
-
     def __init__(
         self,
         model: Model,
@@ -88,7 +80,7 @@ class Runner:
             raise InputError(f"{method} needs a lf.Model, not a {type(model).__name__}")
         self._series = Series(method, options)
         self.method, self._options, self._observed = method, options, observed
-        self._discrepancy, self._keep_data, self._revisions = discrepancy, keep_data, 0
+        self._discrepancy, self._keep_data = discrepancy, keep_data
         self.budget = whole_number(simulations, "simulations")
         if self.budget > _MOST_SIMULATIONS:
             raise InputError(f"simulations may be at most 10¹², not {self.budget:,}")
@@ -97,8 +89,7 @@ class Runner:
         # A caller that asks for data at given parameters must get them all, with none spent here.
         self._may_probe = observed is not UNOBSERVED and not keep_data
         self._warnings: list[str] = []
-        self._use_seed(self._series.seed)
-        self._prepare(model)
+        self._set_up(model)
 
     def __enter__(self) -> "Runner":
         with ExitStack() as stack:
@@ -106,20 +97,19 @@ class Runner:
             stack.enter_context(blas.limit_threads())
             part = stack.enter_context(self._series).part
             if self._series.seed != self.seed:
-                self._use_seed(self._series.seed)
-                self._prepare(self.model)
+                self._set_up(self.model)
             self._journal = None if part is None else Journal(part)
             if self._journal and self._journal.identity:
                 with self._journal.store.reading():
                     stored = Outputs.from_plain(self._journal.identity.get("outputs"))
                 if stored not in (Outputs(), self._job.expected.outputs):
-                    self._prepare(self.model, stored)
-            self._workers = stack.enter_context(ExitStack())
-            self._open_workers()
+                    self._engine.prepare(self.model, stored)
+            stack.callback(self._engine.close)
+            self._engine.start(self._options.get("workers"), self._stop)
             if shows_progress(self._options.get("progress")):
                 self._stages.bar = stack.enter_context(ProgressBar(self.method, self.budget))
             if journal := self._journal:
-                self._revising(lambda: self._resume(journal))
+                self._engine.revising(lambda: self._resume(journal))
                 if self._stages.journal:
                     stack.push(lambda kind, error, trace: self._close(journal, error))
             self._cleanup = stack.pop_all()
@@ -130,6 +120,18 @@ class Runner:
         had_nothing = self._stop.interrupted and isinstance(error, SimulationError)
         if had_nothing or (isinstance(error, KeyboardInterrupt) and kind is not Interrupted):
             raise Interrupted() from None
+
+    @property
+    def model(self) -> Model:
+        return self._engine.model
+
+    @property
+    def target(self) -> Array:
+        return self._setup.target
+
+    @property
+    def description(self) -> Description | None:
+        return self._setup.data or self.model.description
 
     @property
     def simulations(self) -> int:
@@ -185,19 +187,8 @@ class Runner:
                 return self._stages.run(stage)
             return self._stages.run_first(stage, self.budget, self._draw_probes)
 
-        values = attempt() if self._has_rows else self._revising(attempt)
-        if not self._has_rows and self.simulations > self.failures:
-            self._has_rows = True
-            self._setup.require_outcomes(values)
-            self._take_in_example()
-        if (
-            self._stages.words
-            and self._complete
-            and not (self._job.summary and not self._keep_data)
-        ):
-            for rows in (values, *(rows for _, rows in self._stages.probe_rows)):
-                whole = rows[:, rows.shape[1] - self._complete.full_size :]
-                self._complete = with_categories(self._complete, whole, self._stages.words)
+        values = self._engine.revising(attempt, self._resume)
+        self._engine.take_in(values)
         return values
 
     def from_prior(self) -> Iterator[tuple[Array, Array]]:
@@ -247,9 +238,9 @@ class Runner:
     @property
     def complete(self) -> Description:
         """That of whole simulated data sets, with the observed values, once one has succeeded."""
-        if self._complete is None:
+        if self._engine.complete is None:
             raise InputError("this needs simulated data sets that all have one shape")
-        return self._complete
+        return self._engine.complete
 
     @property
     def target_shapes(self) -> Shapes | None:
@@ -261,7 +252,7 @@ class Runner:
         """That of the simulated data sets, if they were made and all had the same."""
         if self._setup.is_direct or len(self._stages.data) != 1:
             return self.model.description
-        return self._complete or next(iter(self._stages.data.values()))
+        return self._engine.complete or next(iter(self._stages.data.values()))
 
     def learning(self, text: str) -> AbstractContextManager[None]:
         """Within the block, the progress bar shows `text` in place of the rate."""
@@ -304,6 +295,18 @@ class Runner:
         return announce(result)
 
     @property
+    def _setup(self) -> Setup:
+        return self._engine.setup
+
+    @property
+    def _job(self) -> Job:
+        return self._engine.setup.job
+
+    @property
+    def _stages(self) -> Stages:
+        return self._engine.stages
+
+    @property
     def _cut_short(self) -> str | None:
         return self.stopped if self.simulations < self.budget else None
 
@@ -327,58 +330,11 @@ class Runner:
         rng = np.random.default_rng(keyed_sequence(self.seed, f"{self.method} probe"))
         return self.model.prior.draw(count, rng)
 
-    def _use_seed(self, seed: int) -> None:
-        self.seed = seed
-        self.rng = np.random.default_rng(keyed_sequence(seed, f"{self.method} sampler"))
-
-    def _prepare(self, model: Model, outputs: Outputs | None = None) -> None:
-        """Set up for this model, with any `outputs` that its simulator was found to have."""
-        observed = self._observed
-        if outputs is not None:
-            model = model.with_outputs(outputs, None if observed is UNOBSERVED else observed)
-        key = keyed_sequence(self.seed, self.method).generate_state(2, np.uint64)
-        setup = self._setup = Setup.of(model, observed, key, self._discrepancy, self._keep_data)
-        self.model, self.target, self._job = model, setup.target, setup.job
-        self.description = setup.data or model.description
-        self._stages, self._complete, self._has_rows = setup.stages(), None, False
-
-    def _open_workers(self) -> None:
-        pool = open_pool(self._options.get("workers"), self._job, self.model.threadsafe)
-        if pool is not None:
-            self._workers.callback(pool.close)
-        self._stages.dispatcher = Dispatcher(self._job, pool, self._stop)
-
-    def _revising(self, attempt: Callable[[], Result]) -> Result:
-        """Attempt it again for as long as simulations teach something new about their outputs."""
-        while True:
-            try:
-                return attempt()
-            except Revised as news:
-                self._revisions += 1
-                if self._revisions > _MOST_REVISIONS or news.outputs == self._job.expected.outputs:
-                    raise BadOutput(str(news)) from None
-                old, outputs = self._stages, news.outputs
-            self._workers.close()
-            self._prepare(self.model, outputs)
-            self._open_workers()
-            self._stages.bar = old.bar
-            self._stages.simulations, self._stages.failures = old.simulations, old.failures
-            self._stages.cause = old.cause
-            self._stages.arrived = {"simulations": old.simulations, "failures": old.failures}
-            if old.journal:
-                old.journal.forget()
-                self._resume(old.journal)
-
-    def _take_in_example(self) -> None:
-        stages, observed = self._stages, self._setup.data
-        if observed and self.model.has_length_summary and len(stages.data) == 1:
-            next(iter(stages.data.values())).require_match(observed)
-        if stages.example is not None and not self._setup.is_direct:
-            self._complete = self._setup.described(
-                stages.example, stages.outputs, len(stages.data) == 1
-            )
-            if observed is None and self._complete.outputs != self.model.outputs:
-                self.model = self.model.with_outputs(self._complete.outputs)
+    def _set_up(self, model: Model) -> None:
+        self.seed = self._series.seed
+        self.rng = np.random.default_rng(keyed_sequence(self.seed, f"{self.method} sampler"))
+        streams = keyed_sequence(self.seed, self.method)
+        self._engine = Engine(model, self._observed, streams, self._discrepancy, self._keep_data)
 
     def _resume(self, journal: Journal) -> None:
         distance = self.settings.get("distance", "some") if self._job.discrepancy else None
@@ -398,20 +354,6 @@ class Runner:
             if misshapen and isinstance(error, InputError):
                 journal.forget()  # They only showed that the data have the wrong length.
             journal.commit(state=state, **self._stages.arrived)
-
-
-def settled(model: Model, observed: Any) -> Model:
-    """The model with its simulator's outputs, if the observed data cannot be read without them.
-
-    That takes a few simulations, and is for a caller that has no run of its own to learn from.
-    """
-    if not model.is_unsettled_by(observed):
-        return model
-    with Runner(model, observed, simulations=_TO_SETTLE, method="outputs", rng=0) as runner:
-        with suppress(SimulationError):  # A model with a likelihood need not simulate at all.
-            while runner.remaining and runner.simulations == runner.failures:
-                runner.run(model.prior.draw(1, runner.rng))
-        return runner.model
 
 
 def announce(result: Result) -> Result:

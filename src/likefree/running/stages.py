@@ -61,6 +61,10 @@ class Stages:
             finished += self._simulate([stage.part(early, stage.units)])
         return self._use(finished)
 
+    def count(self, simulations: int, failures: int) -> None:
+        self.simulations, self.failures = self.simulations + simulations, self.failures + failures
+        self.arrived = {"simulations": self.simulations, "failures": self.failures}
+
     def _run_probes(self, stages: list[Task]) -> list[tuple[Array, list[Outcome]]]:
         finished, results = self._simulate(stages), []
         for stage in stages:
@@ -120,20 +124,21 @@ class Stages:
             if self._data and self._data.parts and not (may_vary or len(outcome.data) > 1):
                 found.require_match(self._data)
 
+    def _note(self, outcome: Outcome) -> None:
+        self.probe.note(outcome)
+        self.cause = self.cause or (outcome.cause[1] if outcome.cause else "")
+        if self.example is None:
+            self.example, self.outputs = outcome.example, outcome.outputs
+        self.words |= outcome.words
+
     def _use(self, finished: list[Outcome]) -> Array:
         """Rows after a gap are left out: they finished first by being fast, which would bias."""
-        width, pieces, unit = max(self.width, 1), [], 0
+        width, pieces, unit, failures = max(self.width, 1), [], 0, 0
         by_first_unit = {outcome.task.first: outcome for outcome in finished}
         while outcome := by_first_unit.get(unit):
             piece = outcome.values
             pieces.append(piece if piece.shape[1] else np.full((len(piece), width), np.nan))
-            unit += outcome.task.units
-            self.probe.note(outcome)
-            self.simulations += len(piece)
-            self.failures += outcome.failures
-            self.cause = self.cause or (outcome.cause[1] if outcome.cause else "")
-            if self.example is None:
-                self.example, self.outputs = outcome.example, outcome.outputs
-            self.words |= outcome.words
-        self.arrived = {"simulations": self.simulations, "failures": self.failures}
+            unit, failures = unit + outcome.task.units, failures + outcome.failures
+            self._note(outcome)
+        self.count(sum(map(len, pieces)), failures)
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty((0, width))])
