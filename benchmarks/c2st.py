@@ -18,7 +18,6 @@ from sklearn.utils import shuffle
 
 _BATCH = 200
 _OWN = MLPClassifier(max_iter=10_000, random_state=1)
-_ADAM = optax.adam(_OWN.learning_rate_init)
 
 
 def c2st(reference, draws, folds=5):
@@ -60,7 +59,7 @@ def _train(points, labels):
     for shape in ((d, 10 * d), (10 * d, 10 * d), (10 * d, 1)):
         bound = np.sqrt(6 / sum(shape))
         layers.append([np.float32(rng.uniform(-bound, bound, size)) for size in (shape, shape[1])])
-    state, order, best, stale = (layers, _ADAM.init(layers)), np.arange(len(points)), np.inf, 0
+    state, order, best, stale = (layers, _adam(1).init(layers)), np.arange(len(points)), np.inf, 0
     for _ in range(_OWN.max_iter):
         order = shuffle(order, random_state=rng)
         batches = order.reshape(-1, _BATCH)
@@ -70,6 +69,12 @@ def _train(points, labels):
         if stale > _OWN.n_iter_no_change:
             break
     return state[0]
+
+
+def _adam(step):
+    """scikit-learn adds epsilon before it corrects the moments' bias, and Optax after."""
+    epsilon = _OWN.epsilon / (1 - _OWN.beta_2**step) ** 0.5
+    return optax.adam(_OWN.learning_rate_init, eps=epsilon)
 
 
 @jax.jit
@@ -88,7 +93,7 @@ def _loss(layers, points, labels):
 def _epoch(state, points, labels):
     def step(state, batch):
         loss, gradient = jax.value_and_grad(_loss)(state[0], *batch)
-        update, moments = _ADAM.update(gradient, state[1])
+        update, moments = _adam(state[1][0].count + 1).update(gradient, state[1])
         return (optax.apply_updates(state[0], update), moments), loss
 
     return jax.lax.scan(step, state, (points, labels))

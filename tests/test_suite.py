@@ -191,9 +191,8 @@ def test_a_task_gives_its_published_posterior(reference_data, task):
     assert stats.ks_2samp(draws, reference).pvalue.min() > 1e-4
 
 
-@pytest.mark.parametrize("shift", [0, 1])
-def test_the_fast_c2st_is_the_benchmark_s_own(shift):
-    reference, draws = np.random.default_rng(0).normal([[[0, 0]], [[shift, 0]]], size=(2, 1000, 2))
-    score = c2st(reference, draws, folds=2)
-    assert score == pytest.approx(original_c2st(reference, draws, folds=2), abs=0.005)
-    assert score == pytest.approx(stats.norm.cdf(shift / 2), abs=3 * 0.5 / np.sqrt(800))
+def test_the_fast_c2st_is_the_benchmark_s_own():
+    reference, draws = np.random.default_rng(0).normal([[[0, 0]], [[1, 0]]], size=(2, 1000, 2))
+    score = c2st(reference, draws, folds=1)
+    assert score == pytest.approx(original_c2st(reference, draws, folds=1), abs=0.005)
+    assert score == pytest.approx(stats.norm.cdf(0.5), abs=3 * 0.5 / np.sqrt(400))

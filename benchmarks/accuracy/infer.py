@@ -2,14 +2,10 @@
 
 import argparse
 import json
-import os
 import time
 import warnings
 from itertools import product
 from pathlib import Path
-
-# Idle BLAS threads spin, which would count as CPU time.
-os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 from scipy import stats
