@@ -1,17 +1,19 @@
 """A data set as a sequence of single values, each with the context that comes before it.
 
 Continuous values are standardised. Counts, and values with point masses, are put on the normal
-scale of their marginal distribution, where each becomes an interval.
+scale of their marginal distribution, where each becomes an interval. Values that keep clear of zero
+on both sides, as signed response times do, become a sign and a size.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from likefree.arrays import Array
 from likefree.compiled import kernel
+from likefree.learning.edges import Edges
 from likefree.learning.scaling import median_and_mad
 
 CONTEXT = 28
@@ -21,6 +23,7 @@ _KNOTS = 25
 _MOST_VALUES_FOR_KNOTS = 40_000
 _BEYOND = 300.0  # On the normal scale, as good as infinity.
 _STRAIGHT = 8.0  # How many sds out a scale turns logarithmic.
+_WHOLE, _SIGN, _SIZE = range(3)
 _RATES = np.array([0.4, 0.15, 0.06, 0.02])
 
 
@@ -30,6 +33,7 @@ class Encoding:
 
     Attributes:
         places: Each position's place in a flat data set.
+        parts: Whether it is that whole value, its sign or its size.
         shapes: The rows and columns of each table.
         present: Which cells of the tables are not gaps.
         differenced: Whether a position stands for its step from the value above it.
@@ -37,9 +41,11 @@ class Encoding:
         knots, scores, ends: The tables of all margins' normal scores, and where each one ends.
         half_steps: Half the distance between a margin's possible values, or 0.
         centres, spreads: Of the values as they are.
+        edges: Those that the parameters move. Such positions have the intervals that it gives.
     """
 
     places: Array
+    parts: Array
     shapes: Array
     present: Array
     differenced: Array
@@ -50,17 +56,20 @@ class Encoding:
     half_steps: Array
     centres: Array
     spreads: Array
+    edges: Edges | None = None
 
     @classmethod
     def fit(cls, rows: Array, tables: Sequence[Array]) -> "Encoding":
         """`tables` hold places in `rows`, and −1 at each gap."""
+        tables, kinds = zip(*(_split_signs(rows, table) for table in tables), strict=True)
         shapes, cells = np.array([t.shape for t in tables]), np.concatenate(tables, axis=None)
+        parts = np.concatenate(kinds, axis=None)[cells >= 0]
         places, numbers = cells[cells >= 0], _coordinates(shapes, cells >= 0)[:, 2]
         differenced, margins = np.zeros(len(places), bool), np.zeros(len(places), int)
         centres, spreads = np.zeros((2, len(places)))
         scales: list[tuple[Array, Array, float]] = []
         for column in (np.flatnonzero(numbers == k) for k in range(numbers.max() + 1)):
-            values = rows[:, places[column]]
+            values = _values(rows, places[column], parts[column])
             some = values[: 1 + _MOST_VALUES_FOR_KNOTS // len(column)].reshape(-1, 1)
             centres[column], spreads[column] = median_and_mad(some)
             steps = np.diff(values, prepend=0)
@@ -74,6 +83,7 @@ class Encoding:
         knots, scores, half_steps = zip(*scales, strict=True)
         return cls(
             places,
+            parts,
             shapes,
             cells >= 0,
             differenced,
@@ -95,12 +105,21 @@ class Encoding:
         return _coordinates(self.shapes, self.present)
 
     @property
+    def columns(self) -> list[Array]:
+        """The positions in each column."""
+        number = self.coordinates[:, 2]
+        return [np.flatnonzero(number == k) for k in range(number.max() + 1)]
+
+    def values(self, rows: Array) -> Array:
+        return _values(rows, self.places, self.parts)
+
+    @property
     def gaps(self) -> Array:
         """For each position, the lengths of the gaps above it and above the value above it, and
         whether a gap comes before it in its row."""
-        row, column, number = self.coordinates.T
+        row, column, _ = self.coordinates.T
         gaps = np.zeros((len(self), 3))
-        for own in (np.flatnonzero(number == k) for k in range(number.max() + 1)):
+        for own in self.columns:
             gaps[own, 0] = np.diff(row[own], prepend=-1) - 1
             gaps[own[1:], 1] = gaps[own[:-1], 0]
         gaps[:, 2] = (column > 0) & ~np.roll(self.present, 1)[self.present]
@@ -108,8 +127,8 @@ class Encoding:
 
     def beyond(self, row: Array, simulated: Array) -> Array:
         """Which positions of `row` are encoded as the end of a range that they lie well beyond."""
-        _, low, width = self(row[None], context=False)[0].T
-        values, others = row[self.places], simulated[:, self.places]
+        _, low, width = replace(self, edges=None)(row[None], context=False)[0].T
+        values, others = self.values(row), self.values(simulated)
         least, most = others.min(axis=0), others.max(axis=0)
         outside = np.maximum(least - values, values - most) > most - least + 1
         outside |= (values < 0) & (others.min() == 0)
@@ -118,12 +137,37 @@ class Encoding:
     def __call__(self, rows: Array, context: bool = True) -> Array:
         """(data sets, positions, 3 + CONTEXT): a value's score, its interval, then its context."""
         encoded = np.zeros((len(rows), len(self), 3 + CONTEXT if context else 3), np.float32)
-        values = np.ascontiguousarray(rows[:, self.places], float)
+        values = self.values(rows)
         marginal = self.margins, self.knots, self.scores, self.ends, self.half_steps
         with np.errstate(over="ignore"):
             levels = (values - self.centres) / self.spreads
         _encode(values, levels, self.shapes, self.present, self.differenced, *marginal, encoded)
+        if self.edges:
+            edged = self.edges.positions
+            encoded[:, edged, 1:3] = self.edges.intervals(values)[:, edged]
         return encoded
+
+
+def _values(rows: Array, places: Array, parts: Array) -> Array:
+    values = np.ascontiguousarray(rows[..., places], float)
+    if parts.any():
+        values = np.select([parts == _SIGN, parts == _SIZE], [values > 0, np.abs(values)], values)
+    return values
+
+
+def _split_signs(rows: Array, table: Array) -> tuple[Array, Array]:
+    """The table with each column of signed sizes twice over, and what part each cell holds."""
+    columns, parts = [], []
+    for column, places in enumerate(table.T):
+        places = places[places >= 0]
+        values = rows[: 1 + _MOST_VALUES_FOR_KNOTS // max(len(places), 1), places]
+        signed = len(places) >= 20 and np.median(np.abs((values > 0).mean(axis=1) - 0.5)) < 0.49
+        if signed := signed and len(np.unique(values)) > 50:
+            least, typical = np.quantile(np.abs(values), [0.002, 0.3])
+            signed = least > 0.1 * typical and not _positions_differ(values)
+        parts += [_SIGN, _SIZE] if signed else [_WHOLE]
+        columns += [column] * (1 + signed)
+    return table[:, columns], np.tile(parts, (len(table), 1))
 
 
 def _coordinates(shapes: Array, present: Array) -> Array:
@@ -271,12 +315,12 @@ def _add_context(table: Array, levels: Array, present: Array) -> None:
                     context[9 + slot] = above[c + shift]
             for lag in range(3, -1, -1):
                 context[5 + lag], lags[c, lag] = lags[c, lag], lags[c, lag - 1] if lag else score
-            level = max(min(levels[i], 8.0), -8.0)
-            context[13], lags[c, 4] = lags[c, 4], level
+            level = max(min(levels[i], 100.0), -100.0)
+            context[13], lags[c, 4] = lags[c, 4], max(min(level, 8.0), -8.0)
             for j in range(len(past)):
                 context[14 + j] = past[j]
             for j in range(rates, 3 * rates if seen[c] else 0):  # Sizes set a log scale.
-                context[14 + j] = np.log(past[j] + 0.003)
+                context[14 + j] = np.log(past[j] + 0.0003)
             i, seen[c] = i + 1, seen[c] + 1
             for j in range(rates):
                 rate = max(_RATES[j], 1 / seen[c])
@@ -284,4 +328,4 @@ def _add_context(table: Array, levels: Array, present: Array) -> None:
                 past[rates + j] += rate * (np.sqrt(abs(score)) - past[rates + j])
                 past[2 * rates + j] += rate * (level**2 - past[2 * rates + j])
             past[-2] += (score - past[-2]) / seen[c]
-            past[-1] += (level - past[-1]) / seen[c]
+            past[-1] += (lags[c, 4] - past[-1]) / seen[c]

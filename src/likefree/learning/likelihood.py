@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from likefree.arrays import Array
 from likefree.learning import network
+from likefree.learning.edges import Edges, stretched
 from likefree.learning.encoding import CONTEXT, WITHIN_ROW, Encoding
 from likefree.learning.inputs import Inputs
 from likefree.learning.regression import multiple_correlation
@@ -193,6 +194,25 @@ def _untrained(
         or (start and start.positional)
         or _positions_matter(inputs(parameters), scores, row, number, rng)
     )
+    attention = _attention(inputs(parameters), scores) if positional else np.ones(len(number))
+
+    # The network gets the plain inputs whitened and a constant, and the regression the rest too.
+    plain, width = len(inputs.centre), inputs(parameters[:1]).shape[1]
+    centre, matrix = _symmetric_whitening(inputs(parameters)[:, :plain], 0.01)
+    rotation = np.eye(width + 1)[:, [*range(plain), width, *range(plain, width)]]
+    rotation[:plain, :plain], rotation[-1, :plain] = matrix, -centre @ matrix
+
+    fixed, white = {}, (inputs(parameters)[:, :plain] - centre) @ matrix
+    columns = [own for own in encoding.columns if not encoding.differenced[own[0]]]
+    if edges := Edges.fit(white, encoding.values(data), columns, positional):
+        encoding = replace(encoding, edges=edges)
+        places = white @ edges.slopes[..., :-1].mT + edges.slopes[:, None, :, -1]
+        logs = stretched(
+            np, edges.intervals(encoding.values(data))[..., 0], places, edges.softness
+        )[0]
+        offsets = (logs.mean(axis=0) @ pooling)[number]
+        scores = np.where(edges.positions, logs - offsets, scores)
+        fixed = {"edges": edges.slopes, "softness": edges.softness, "offsets": offsets}
     slopes, intercepts = inputs.regress(parameters, scores if positional else scores @ pooling)
     slopes, intercepts = (
         (slopes, intercepts) if positional else (slopes[:, number], intercepts[number])
@@ -200,20 +220,12 @@ def _untrained(
     variances = (scores - inputs(parameters) @ slopes).var(axis=0)
     spreads = np.maximum(np.sqrt(variances if positional else (variances @ pooling)[number]), 0.02)
 
-    attention = _attention(inputs(parameters), scores) if positional else np.ones(len(number))
-
-    # The network gets the plain inputs whitened and a constant, and the regression the rest too.
-    plain, width = len(inputs.centre), len(slopes)
-    centre, matrix = _symmetric_whitening(inputs(parameters)[:, :plain], 0.01)
-    rotation = np.eye(width + 1)[:, [*range(plain), width, *range(plain, width)]]
-    rotation[:plain, :plain], rotation[-1, :plain] = matrix, -centre @ matrix
-
     context = encoding(data[: 1 + 2**16 // len(encoding)])[..., 3:].reshape(-1, CONTEXT)
     context = context[rng.integers(len(context), size=8000)].astype(float)
     sds = np.where(context.std(axis=0) > 1e-4, context.std(axis=0), np.inf)
     if structure == "sample":
         sds[WITHIN_ROW:], row = np.inf, 0 * row
-    centres, mads = median_and_mad(data[:500, encoding.places])
+    centres, mads = median_and_mad(encoding.values(data[:500]))
     positions = np.column_stack(
         [
             *(3.5 * (x - x.mean()) / max(np.ptp(x), 1) for x in (row, column)),
@@ -225,7 +237,7 @@ def _untrained(
             *((number % _NAMED_COLUMNS == k) | (k == 0) for k in range(_NAMED_COLUMNS)),
         ]
     )
-    fixed = {
+    fixed |= {
         "slopes": np.linalg.solve(rotation, np.vstack([slopes, intercepts])).T,
         "spreads": spreads,
         "floors": np.full(len(spreads), -np.inf),

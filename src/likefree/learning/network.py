@@ -15,6 +15,7 @@ import numpy as np
 import optax
 
 from likefree.arrays import Array
+from likefree.learning.edges import stretched
 
 Tree: TypeAlias = dict[str, Any]
 
@@ -44,8 +45,9 @@ def initial_weights(
         "context": layer(context, 60),
         "position": layer(positions[1], 8),
         "projected": layer(_PROJECTIONS, 8),
-        "gains": layer(inputs, 10 * inputs),
+        "gains": np.array([layer(inputs, 10 * inputs) for _ in range(2)]),
         "hidden": layer(_HIDDEN + 1, _HIDDEN),
+        "gate": layer(_HIDDEN + 1, 4 * _HIDDEN),
         "output": np.zeros((3 * len(_CUBICS), _HIDDEN)),
         "bias": np.concatenate(mixture),
         "projections": np.zeros((positions[0], _PROJECTIONS, inputs)),
@@ -63,22 +65,23 @@ def _log_terms(weights: Tree, fixed: Tree, inputs: Any, encoded: Any, positions:
     inputs = inputs[:, : len(weights["parameters"])]
     projected = jnp.einsum("sv,pkv->spk", inputs, weights["projections"])
     projected += regression[..., None] * np.eye(1, _PROJECTIONS, dtype=np.float32)
+    # Parameters often multiply what the context says, which sums learn only slowly.
+    before, after = (1 + inputs @ weights["gains"])[:, :, None]
     first = (
         (inputs @ weights["parameters"])[:, None]
-        + (encoded[..., 3:] - fixed["centre"]) @ (fixed["whitening"] @ weights["context"])
+        + (encoded[..., 3:] - fixed["centre"]) @ (fixed["whitening"] @ weights["context"]) * before
         + fixed["positions"][positions] @ weights["position"]
         + projected @ weights["projected"]
     )
-    hidden = _hard_swish(first.reshape(-1, _HIDDEN))
-    hidden += _hard_swish(hidden @ weights["hidden"][:-1] + weights["hidden"][-1])
-    # Parameters often multiply what the context says, which sums learn only slowly.
-    hidden = hidden.reshape(first.shape) * (1 + inputs @ weights["gains"])[:, None]
+    hidden = _squareplus(first.reshape(-1, _HIDDEN))
+    gate, second = (hidden @ weights[name][:-1] + weights[name][-1] for name in ("gate", "hidden"))
+    hidden = (hidden + gate * _squareplus(second)).reshape(first.shape) * after
     output = 0.5 * weights["output"] @ hidden.reshape(-1, _HIDDEN).T + weights["bias"][:, None]
     logits, means, log_scales = output.reshape(3, len(_CUBICS), *regression.shape)
 
     precision, spread = jnp.exp(-jnp.clip(log_scales, -7, 4)), fixed["spreads"][positions]
-    low = ((encoded[..., 1] - regression) / spread - means) * precision
-    width = (encoded[..., 2] + _LEAST_WIDTH) / spread * precision
+    low, width = _interval(fixed, inputs, encoded, positions)
+    low, width = ((low - regression) / spread - means) * precision, width / spread * precision
     high = low + width
     gap = width * (1 + _CUBICS * (low * low + low * high + high * high))
     low, high = (u * (1 + _CUBICS * u * u) for u in (low, high))
@@ -94,8 +97,23 @@ def _log_terms(weights: Tree, fixed: Tree, inputs: Any, encoded: Any, positions:
     return top + jnp.log(sum(shares * factor * jnp.exp(exponent - top)) / sum(shares))
 
 
-def _hard_swish(x: Any) -> Any:
-    return x * jnp.clip(0.25 * x + 0.5, 0, 1)
+def _interval(fixed: Tree, inputs: Any, encoded: Any, positions: Any) -> tuple[Any, Any]:
+    """The lower end and the width of each value's interval, measured from any edges."""
+    low, width = encoded[..., 1], encoded[..., 2]
+    if "edges" not in fixed:
+        return low, width + _LEAST_WIDTH
+    softness = fixed["softness"][:, positions]
+    edges = inputs @ fixed["edges"][:, positions].mT
+    near, slope = stretched(jnp, low, edges, softness)
+    near -= fixed["offsets"][positions]
+    # A code's interval has no other end.
+    ends = jnp.where(width < 0, near - 300, near), jnp.where(width, 300, _LEAST_WIDTH * slope)
+    edged = jnp.isfinite(softness).any(axis=0)
+    return jnp.where(edged, ends[0], low), jnp.where(edged, ends[1], width + _LEAST_WIDTH)
+
+
+def _squareplus(x: Any) -> Any:
+    return (x + jnp.sqrt(x * x + 1) - 1) / 2
 
 
 @partial(_compiled, static_argnames="gradient")
@@ -108,7 +126,7 @@ def evaluate(weights: Tree, fixed: Tree, inputs: Any, encoded: Any, gradient: bo
     def of_block(inputs: Any, encoded: Any = encoded) -> Any:
         def log_likelihoods(inputs: Any) -> Any:
             # Leaving out a constant saves the sum its precision.
-            constant = jnp.log(jnp.minimum(encoded[..., 2], 1) + _LEAST_WIDTH)
+            constant = jnp.log(jnp.minimum(jnp.abs(encoded[..., 2]), 1) + _LEAST_WIDTH)
             terms = _log_terms(weights, fixed, inputs, encoded, slice(None)) - constant
             return jnp.maximum(terms, fixed["floors"]).sum(axis=1), terms
 

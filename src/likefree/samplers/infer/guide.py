@@ -90,8 +90,10 @@ class Guide:
         state = replace(state, proposal=proposal)
         return rounds.add_round(state, observer.featured(stage), runner.simulations), stage
 
-    def training_proposal(self, mixture: Mixture, power: float, last: Proposal | None) -> Proposal:
-        sizes = self.runner.model.prior.dimension, len(self.runner.target)
+    def training_proposal(
+        self, mixture: Mixture, power: float, last: Proposal | None, positional: bool = True
+    ) -> Proposal:
+        sizes = self.runner.model.prior.dimension, len(self.runner.target) if positional else 1
         return training_proposal(mixture, power, self.focus.candidates, *sizes, last)
 
 

@@ -1,37 +1,49 @@
 """Rounds that a learned likelihood aims, and is then trained on."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.learning import (
-    QUICK,
-    fit_draws,
-)
+from likefree.learning import QUICK, Mixture, fit_draws
 from likefree.samplers.importance import Pool
 from likefree.samplers.infer import outliers, rounds
 from likefree.samplers.infer.guide import UNLIKE, Guide, train, whole_fit
 from likefree.samplers.infer.last_round import finish
 from likefree.samplers.infer.rounds import State
-from likefree.samplers.infer.surrogate import (
-    AIMING_POWER,
-    LEARNING,
-    Surrogate,
-)
+from likefree.samplers.infer.surrogate import AIMING_POWER, LEARNING, Surrogate
 from likefree.samplers.proposals import Proposal
 
-# Of the simulations, after each training until it has caught up.
-_TRAINING_SHARES = (0.2, 0.15, 0.1, 0.1)
-# What a round leaves once the aim has settled, and what any round must.
-_AMPLE_REST, _LEAST_REST = 0.3, 0.15
-_CAUGHT_UP = 1.5  # Of `_shortfall`.
+# Of the simulations: after each brief training, and after each long one until it has caught up.
+_BRIEF_SHARES, _LONG_SHARE = (0.2, 0.15), 0.1
+# What the rounds leave for the last one once the aim has settled, and what they must.
+_AMPLE_REST, _LEAST_REST = 0.25, 0.15
+_SETTLED, _CAUGHT_UP = 1.0, 1.5  # Of `_shortfall`.
 _MOST_RESTARTS = 3
 
 _STILL_CLOSING_IN = (
     "The rounds were still closing in on the observed data when the budget ended, so this "
     "posterior may be too wide; use more simulations."
 )
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The guided rounds between two steps.
+
+    `z` are draws under the `surrogate`, `mixture` is their density, and `proposal` is where to
+    simulate next. It is `shortfall` away from the last. `raw` holds the data sets to train on.
+    """
+
+    state: State
+    raw: Pool
+    z: Array
+    mixture: Mixture
+    proposal: Proposal
+    surrogate: Surrogate | None = None
+    earlier: Surrogate | None = None
+    shortfall: float = np.inf
+    restarts: int = 0
 
 
 def run(guide: Guide, state: State, raw: Pool) -> State:
@@ -41,40 +53,59 @@ def run(guide: Guide, state: State, raw: Pool) -> State:
     """
     runner, rng, coordinates = guide.runner, guide.runner.rng, guide.focus.candidates
     state = rounds.learn(replace(state, pool=state.nearest), guide.focus, QUICK, rng, guide.stopped)
-    proposal = guide.training_proposal(whole_fit(state, coordinates), 1.0, None)
+    mixture = whole_fit(state, coordinates)
+    proposal = guide.training_proposal(mixture, 1.0, None)
     z = runner.model.prior.propose(64, lambda n: proposal.draw(n, rng))[2][:, coordinates]
-    surrogate, shortfall, shares, restarts = None, np.inf, [*_TRAINING_SHARES, 0], 0
-    while True:
-        # Brief training is enough to aim by, until the aim stops moving.
-        last, earlier, final = proposal, surrogate, shortfall < 1 or len(shares) < 4
-        power = 1.0 if final else AIMING_POWER
-        with runner.learning(LEARNING):
-            surrogate = train(guide, state.observer, raw, last, surrogate, final)
-            z = z if runner.stopped else surrogate.sample(power, z, final)
-            if runner.stopped or len(z) < 2:
-                return state
-            known = state.observer.outliers
-            if guide.robust and restarts < _MOST_RESTARTS:
-                state, raw, z = _set_aside(guide, state, raw, surrogate, z, power)
-        mixture = fit_draws(z, np.ones(len(z)), rng)
-        proposal = guide.training_proposal(mixture, power, last)
-        shortfall = _shortfall(last, proposal, z)
-        if state.observer.outliers != known:
-            surrogate, restarts = None, restarts + 1
-            if final:
-                continue
-        share = min(shares.pop(0), runner.remaining / guide.budget - _LEAST_REST)
-        if final and (share < 0.02 or shortfall < _CAUGHT_UP):
-            break
-        if not (final or guide.has_few_values) and shortfall < 1:
-            share = max(share, runner.remaining / guide.budget - _AMPLE_REST)
-        state, stage = guide.simulate(state, proposal, max(int(share * guide.budget), 1))
-        raw = raw.add(stage, proposal)
-    assert surrogate is not None
-    state = finish(guide, state, raw, surrogate, earlier, z, mixture)
-    if state.verdict and state.verdict.particles and share < 0.02 and shortfall > _CAUGHT_UP:
-        return replace(state, warnings=(*state.warnings, _STILL_CLOSING_IN))
-    return state
+    aim = Aim(state, raw, z, mixture, proposal)
+
+    def spare(rest: float) -> float:
+        return runner.remaining / guide.budget - rest
+
+    for share in _BRIEF_SHARES:
+        # A first network may have found nothing yet, and so leave the aim where it was.
+        trusted = aim.surrogate is not None and not guide.has_few_values
+        if not (trained := _train(guide, aim, long=False)):
+            return aim.state
+        if trusted and trained.shortfall < _SETTLED:
+            share = spare(_AMPLE_REST)
+        aim = _simulate(guide, trained, min(share, spare(_LEAST_REST)))
+    while trained := _train(guide, aim, long=True):
+        aim, share = trained, min(_LONG_SHARE, spare(_LEAST_REST))
+        if not (surrogate := aim.surrogate):
+            continue
+        if aim.shortfall > _CAUGHT_UP and share > 0.02:
+            aim = _simulate(guide, aim, share)
+            continue
+        state = finish(guide, aim.state, aim.raw, surrogate, aim.earlier, aim.z, aim.mixture)
+        if state.verdict and state.verdict.particles and aim.shortfall > _CAUGHT_UP:
+            return replace(state, warnings=(*state.warnings, _STILL_CLOSING_IN))
+        return state
+    return aim.state
+
+
+def _train(guide: Guide, aim: Aim, long: bool) -> Aim | None:
+    """None if the run was stopped. There is no surrogate if values were newly set aside."""
+    runner, state, raw, power = guide.runner, aim.state, aim.raw, 1.0 if long else AIMING_POWER
+    with runner.learning(LEARNING):
+        surrogate = train(guide, state.observer, raw, aim.proposal, aim.surrogate, long)
+        z = aim.z if runner.stopped else surrogate.sample(power, aim.z, long)
+        if runner.stopped or len(z) < 2:
+            return None
+        if guide.robust and aim.restarts < _MOST_RESTARTS:
+            state, raw, z = _set_aside(guide, state, raw, surrogate, z, power)
+    mixture = fit_draws(z, np.ones(len(z)), runner.rng)
+    proposal = guide.training_proposal(
+        mixture, power, aim.proposal, surrogate.likelihood.positional
+    )
+    shortfall = _shortfall(aim.proposal, proposal, z)
+    if state.observer.outliers != aim.state.observer.outliers:
+        return Aim(state, raw, z, mixture, proposal, restarts=aim.restarts + 1)
+    return Aim(state, raw, z, mixture, proposal, surrogate, aim.surrogate, shortfall, aim.restarts)
+
+
+def _simulate(guide: Guide, aim: Aim, share: float) -> Aim:
+    state, stage = guide.simulate(aim.state, aim.proposal, max(int(share * guide.budget), 1))
+    return replace(aim, state=state, raw=aim.raw.add(stage, aim.proposal))
 
 
 def _set_aside(

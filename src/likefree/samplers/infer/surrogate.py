@@ -1,7 +1,7 @@
 """The posterior under a learned likelihood, and the simulations to learn one from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from likefree.learning import Differences, Mixture, standard_normal_log_density
 from likefree.prior import Prior
 from likefree.samplers.importance import Pool
 from likefree.samplers.proposals import Proposal, temper
+from likefree.weighted import Weighted, normalised
 
 LEARNING = "learning a likelihood"
 AIMING_POWER = 0.3
@@ -97,9 +98,13 @@ def training_proposal(
     """From near the posterior out to where one of the `values` says much about the parameters.
 
     `mixture` stands for prior × likelihood^`power`. A share of the `last` proposal stays.
+    Values whose positions are alike teach each other, and count as one.
     """
     widest = np.clip(len(fitted) / values, 0.01, 0.05)
-    parts = [temper(mixture, at / power) for at in np.geomspace(widest, AIMING_POWER, 3)]
+    # A wide component is mostly what the network has not yet ruled out, so it gets no extra share.
+    shares = mixture.shares**0.7 / np.sum(mixture.shares**0.7)
+    powers = np.geomspace(widest, AIMING_POWER, 3) / power
+    parts = [replace(temper(mixture, at), shares=shares) for at in powers]
     parts.append(last.mixture if last and last.mixture else parts[0])
     return Proposal.defensive(dimension, fitted, *zip((0.24, 0.28, 0.3, 0.15), parts, strict=True))
 
@@ -107,4 +112,6 @@ def training_proposal(
 def relevance(pool: Pool, proposal: Proposal) -> Array:
     """How much each simulation counts in training: fully if `proposal` might have drawn it."""
     logs = pool.log_weights + proposal.log_ratio(pool.z)
-    return np.exp(np.clip(logs - np.quantile(logs, 0.6), -4, 0))
+    # Most of the proposal's mass counts fully, unless too few simulations lie there.
+    usual = Weighted(logs[:, None], normalised(logs)).quantile(0.25)
+    return np.exp(np.clip(logs - min(usual.item(), np.quantile(logs, 0.9)), -4, 0))
