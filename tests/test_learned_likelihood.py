@@ -68,7 +68,7 @@ def test_it_learns_the_likelihood_of_a_line_through_hidden_covariates(rng):
     exact = stats.norm.logpdf(y, near[:, :1] * x, near[:, 1:]).sum(axis=1)
     learned = likelihood.given(y)(near)[:, 0]
     assert np.std(learned - exact) < 0.3 * exact.std()
-    assert np.std(likelihood.given(-y)(near)[:, 0] - exact) > exact.std()
+    assert np.std(likelihood.given(y - x)(near)[:, 0] - exact) > exact.std()
 
     step = np.array([0.01, 0])
     found = likelihood.scores(near[:5], np.tile(y, (5, 1)))

@@ -14,7 +14,7 @@ import likefree as lf
 from benchmarks.accuracy.infer import reference_for
 from benchmarks.accuracy.infer_coverage import covers
 from benchmarks.c2st import c2st, original_c2st
-from benchmarks.suite import answers, report
+from benchmarks.suite import answers, coverage, report
 from benchmarks.suite.problem import Problem, between, normal_terms
 from benchmarks.suite.problems import PROBLEMS
 from benchmarks.suite.runs import compare, run, verdict
@@ -59,6 +59,21 @@ def test_one_wrong_component_decides_the_verdict(shift, stretch, expected):
     p = draws["p"][:, 2]
     p[:] = p.mean() + shift * p.std() + stretch * (p - p.mean())
     assert verdict(compare(problem, draws, data, answers.answer(problem, 1))) == expected
+
+
+def test_exact_intervals_cover_nine_tenths_of_the_exact_posterior():
+    problem = PROBLEMS["change_point"]
+    data = problem.observed(1)
+    draws = problem.conditional(np.random.default_rng(1), data, 20_000)
+
+    def covered(draws):
+        figures = compare(problem, draws, data, answers.answer(problem, 1))
+        record = {"problem": problem.name, "data": 1, "quantities": figures}
+        return next(coverage.with_coverage([record], [problem]))["covered"]
+
+    margin = 4 * np.sqrt(2 * 0.09 / 20_000)
+    assert covered(draws) == pytest.approx(0.9, abs=margin)
+    assert covered(draws | {"after": draws["after"] + 0.3}) < 0.9 - margin
 
 
 def standard_errors_off(answer, exact):

@@ -11,6 +11,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 from benchmarks.suite import report
 from benchmarks.suite.answers import answer
+from benchmarks.suite.coverage import with_coverage
 from benchmarks.suite.problems import select
 from benchmarks.suite.runs import run
 from benchmarks.suite.verify import LIMIT, mismatches
@@ -25,6 +26,7 @@ def arguments():
     add("--seed", type=int, default=0, help="of lf.infer; the data sets stay the same")
     add("--verbose", action="store_true", help="each quantity's figures, warnings and tracebacks")
     add("--json", type=Path, metavar="FILE", help="append each run to FILE as a line of JSON")
+    add("--coverage", action="store_true", help="with --totals: the exact mass in 90%% intervals")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--totals", type=Path, metavar="FILE", help="print the runs of such a file, and totals")
     add("--list", action="store_true", help="name the problems")
@@ -86,7 +88,8 @@ def main():
     elif options.verify:
         sys.exit(sum(not verify(problem) for problem in problems) > 0)
     elif options.totals:
-        show(recorded(options.totals, problems), options.verbose)
+        records = recorded(options.totals, problems)
+        show(with_coverage(records, problems) if options.coverage else records, options.verbose)
     else:
         sys.exit(not show(infer_all(problems, options), options.verbose))
 

@@ -60,6 +60,8 @@ def totals(records):
         for name, key in (("CPU", "cpu"), ("beyond", "learning")):
             seconds = [record[key] for record in done]
             figures |= {name: np.median(seconds), f"most {name}": max(seconds)}
+        if "covered" in done[0]:
+            figures["covered"] = np.mean([record["covered"] for record in done])
     return figures
 
 
@@ -68,7 +70,8 @@ def _silently_far(record):
 
 
 _FORMATS = {"runs": "d", "errors": "d", "close": ".0%", "far, silent": "d", "close, warned": "d"}
-_FORMATS |= {"sd ratio": ".2f"} | dict.fromkeys(["CPU", "most CPU", "beyond", "most beyond"], ".1f")
+_FORMATS |= {"sd ratio": ".2f", "covered": ".1%"}
+_FORMATS |= dict.fromkeys(["CPU", "most CPU", "beyond", "most beyond"], ".1f")
 
 
 def describe_totals(records):

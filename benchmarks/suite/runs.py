@@ -9,6 +9,7 @@ import numpy as np
 
 import likefree as lf
 from benchmarks.suite.answers import ROUNDING_VARIANCE, answer
+from benchmarks.suite.coverage import interval
 
 
 def run(problem, number, simulations=None, seed=0):
@@ -64,6 +65,7 @@ def compare(problem, posterior, data, exact):
         sd = float(np.sqrt(values.var() + (ROUNDING_VARIANCE if shares else 0)))
         figures[label] = {"mean": mean, "sd": sd, "exact mean": exact_mean, "exact sd": exact_sd}
         figures[label] |= {"off": (mean - exact_mean) / exact_sd, "ratio": sd / exact_sd}
+        figures[label]["interval"] = interval(values)
         if shares:
             common = sum(min(share, np.mean(values == int(k))) for k, share in shares.items())
             figures[label]["total variation"] = float(1 - common)

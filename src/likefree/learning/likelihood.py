@@ -72,15 +72,16 @@ class Likelihood:
         order, n = rng.permutation(len(data)), data.shape[1]
         steps_per_epoch = n * relevance.sum() / _BATCH
         steps = int(min(steps, max(_MOST_EPOCHS * steps_per_epoch, 600))) // _STEPS_AT_A_TIME
-        epochs = steps * _STEPS_AT_A_TIME / steps_per_epoch
+        count = steps * _STEPS_AT_A_TIME
+        epochs = count / steps_per_epoch
         overfits = epochs > _EPOCHS_WITHOUT_OVERFITTING
         held, used = np.split(
             order, [min(len(data) // 10, _MOST_VALUES_TO_VALIDATE // n) if overfits else 0]
         )
         known = parameters, data, used, relevance[used]
-        blank, attention = _untrained(*known, tables, structure, start, rng)
+        blank, attention = _untrained(*known, tables, structure, start, count, rng)
         inputs, encoded = blank._rotated(parameters), blank.encoding(data[held])
-        count, width = steps * _STEPS_AT_A_TIME, len(blank.inputs.centre) + 1
+        width = len(blank.inputs.centre) + 1
         rates = _RATE * np.minimum(np.arange(count) / 50, np.linspace(1.3, 0, count)).clip(0, 1)
         # A network that sees each value many times must be held back more.
         settings = np.array(
@@ -175,12 +176,15 @@ def _untrained(
     tables: Sequence[Array],
     structure: str | None,
     start: Likelihood | None,
+    steps: int,
     rng: np.random.Generator,
 ) -> tuple[Likelihood, Array]:
     """Everything but the weights, set in closed form from the most relevant of `rows`, and how
     often to train on each position."""
     positive = parameters.min(axis=0) > 0 if start is None else start.inputs.positive
-    most = max(_MOST_VALUES_TO_REGRESS // data.shape[1], 100 * parameters.shape[1])
+    most = max(
+        min(_MOST_VALUES_TO_REGRESS, 2 * _BATCH * steps) // data.shape[1], 100 * parameters.shape[1]
+    )
     rows = rows[np.unique(systematic_indices(relevance, int(min(relevance.sum(), most)) + 1, rng))]
     parameters, data = parameters[rows := rng.permutation(rows)], data[rows]
     encoding, inputs = Encoding.fit(data[:4000], tables), Inputs.fit(parameters, positive)

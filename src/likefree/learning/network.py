@@ -19,7 +19,7 @@ from likefree.learning.edges import stretched
 
 Tree: TypeAlias = dict[str, Any]
 
-_HIDDEN = 48
+_HIDDEN = 32
 _PROJECTIONS = 4
 # expit(u + 0.0173 u³) is a normal distribution function to within 0.0002.
 _CUBICS = np.array([0.0173] * 5 + [0], np.float32)[:, None, None]

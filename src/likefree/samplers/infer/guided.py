@@ -91,7 +91,7 @@ def _train(guide: Guide, aim: Aim, long: bool) -> Aim | None:
         z = aim.z if runner.stopped else surrogate.sample(power, aim.z, long)
         if runner.stopped or len(z) < 2:
             return None
-        if guide.robust and aim.restarts < _MOST_RESTARTS:
+        if guide.robust and aim.restarts < _MOST_RESTARTS and (long or not aim.surrogate):
             state, raw, z = _set_aside(guide, state, raw, surrogate, z, power)
     mixture = fit_draws(z, np.ones(len(z)), runner.rng)
     proposal = guide.training_proposal(
