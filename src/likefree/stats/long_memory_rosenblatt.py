@@ -79,8 +79,8 @@ def rosenblatt_noise(
     The mean is 0, and the autocovariance is exactly that of `fgn(H)`. Each step sums the squares
     of `substeps` values of fractional Gaussian noise, which is the process's quadratic form with
     its kernel averaged over a grid. The detail finer than the grid is a sum of many small terms,
-    so Gaussian noise with its exact covariance stands for it. With 8 substeps a step's skewness is
-    within 0.035 of `rosenblatt(1 − H)`'s; the squares alone would need millions near H = ½.
+    so noise with its exact covariance and about its skewness stands for it. The squares alone would
+    need millions of substeps near H = ½.
     """
     H, n = within(H, "H", 0.5, 1), whole_number(n, "n")
     substeps, shape = whole_number(substeps, "substeps"), batch_shape(size, n, H.shape)
@@ -91,7 +91,7 @@ def rosenblatt_noise(
         fine, weight, detail = split_noise(H[rows], m, substeps, fine_size)
         series = synthesise(*embed(fine), n * substeps, rng).reshape(-1, n, substeps)
         squares = np.einsum("ijk,ijk->ij", series, series)
-        return weight * (squares - substeps) + synthesise(*embed(detail), n, rng)
+        return weight * (squares - substeps) + _detail(detail, 1 - H[rows], substeps, n, rng)
 
     return in_blocks(draw, len(H), fine_size, n).reshape(*shape, n)
 
@@ -122,6 +122,20 @@ def split_noise(H: Array, lags: int, substeps: int, fine_lags: int) -> tuple[Arr
     shared[:, 1:] += next_step[:, :-1]
     shared[:, 0] = 2 * shared[:, 0] - substeps
     return fine[:, : fine_lags + 1], weight, fgn_covariances(H, lags) - 2 * weight**2 * shared
+
+
+def _detail(covariances: Array, D: Array, substeps: int, n: int, rng: np.random.Generator) -> Array:
+    """Nearly white noise, whose white part is a gamma variable and whose rest is Gaussian.
+
+    A step is Σ λₖ(χ² − 1) with λₖ ∝ kᴰ⁻¹, and a grid of s cells starts to lose the terms at about
+    k = s/2. The skewness of those beyond is slight, but it shapes the short left tail.
+    """
+    eigenvalues, level = embed(covariances)
+    white = eigenvalues.min(axis=1, keepdims=True).clip(0)
+    noise = synthesise(eigenvalues - white, level, n, rng)
+    # 4/skewness², from the integrals of λ² and λ³.
+    shape = (substeps * (2 - 3 * D) ** 2 / (4 * np.maximum(1 - 2 * D, 1e-3) ** 3))[:, None]
+    return noise + np.sqrt(white / shape) * (rng.standard_gamma(shape, noise.shape) - shape)
 
 
 def _variance(covariances: Array, n: int) -> Array:
