@@ -133,6 +133,14 @@ def test_rosenblatt_noise_has_the_covariance_of_fgn_and_a_rosenblatt_marginal(H)
     assert stats.kstest(series[:, 3], lf.stats.rosenblatt(0.3).cdf).statistic > 0.03
 
 
+@pytest.mark.parametrize("H", [0.7, 0.8])
+def test_rosenblatt_noise_has_a_rosenblatt_left_tail(H):
+    """With Gaussian detail, this spacing is 11% to 13% too long. Its standard error is 1.3%."""
+    steps, levels = lf.stats.rosenblatt_noise(H, 2, size=20_000, rng=5), [0.003, 0.08]
+    exact = np.diff(lf.stats.rosenblatt(1 - H).ppf(levels))
+    assert np.diff(np.quantile(steps, levels)) == pytest.approx(exact, rel=0.05)
+
+
 def test_a_path_starts_at_zero_and_is_self_similar():
     paths = lf.stats.rosenblatt_process([0.6, 0.9], 8, size=(10_000, 2), rng=6)
     assert not paths[..., 0].any()

@@ -171,3 +171,29 @@ def test_the_check_of_fgn_on_real_series(reference_data, file, passes):
         check = lf.check(fit(lf.models.fgn(series), series, 3000), rng=1)
     assert check.passed == passes
     assert ("spectrum" in check.verdict) != passes
+
+
+PRICES = 100 * np.exp(np.cumsum(np.random.default_rng(0).normal(0, 0.01, 500)))
+
+
+def test_prices_are_told_to_take_differences():
+    with pytest.warns(lf.LikefreeWarning) as caught:
+        posterior = fit(lf.models.fgn(PRICES), PRICES, 1000)
+    assert any("take differences" in str(warning.message) for warning in caught)
+    verdict = lf.check(posterior, rng=1).verdict
+    assert "take differences" in verdict
+    assert "widen" not in verdict
+
+
+@pytest.mark.filterwarnings("ignore::likefree.LikefreeWarning")
+@pytest.mark.parametrize(("name", "options"), MODELS)
+def test_only_a_series_that_wanders_is_told_so(name, options):
+    def told(series):
+        model = getattr(lf.models, name)(series, **options)
+        return "take differences" in str(
+            lf.rejection(model, series, simulations=50, rng=1).warnings
+        )
+
+    assert told(PRICES)
+    assert not told(lf.stats.fgn(0.98, 500, rng=1))
+    assert told(lf.stats.arfima(0, 500, ar=0.9, rng=1)) == ("order" not in options)

@@ -99,6 +99,7 @@ class Model:
         self.has_default_summary = False  # If the user did not pick it, `choose` may replace it.
         self.compared: Array | None = None  # The places that a summary built for gaps looks at.
         self.rebuilt: Function | None = None  # Makes a built-in model anew, for other data.
+        self.advice: Function | None = None  # What to do instead, for data that do not suit it.
         self._checked_summary: Function | None = None
 
     def __repr__(self) -> str:
@@ -109,7 +110,7 @@ class Model:
         other = copy.copy(self)
         other.summary, other.direct, other.has_default_summary = summary, None, False
         other.compared = None
-        other.rebuilt = None
+        other.rebuilt = other.advice = None
         other.summary_names = None if names is None else tuple(names)
         if summary is None and self.outputs.varying:
             other.outputs = replace(self.outputs, varying=())

@@ -127,6 +127,8 @@ def fit_locally(
     neighbourhood = Neighbourhood.of(compression, features[rows], target)
     summaries = summaries - neighbourhood.origin
     outside = remoteness(summaries, np.zeros(summaries.shape[1])) > OUTSIDE
+    # Finding that the features tell nothing takes some rows that are like the target.
+    outside |= not summaries.shape[1] and _is_rare(features[rows], target)
     distances = np.vecdot(summaries, summaries)
     if outside:
         # The nearest as they are: a proposal fitted to them steps towards the target.
@@ -235,6 +237,13 @@ def _compress_locally(
             break
         rows, compression, summaries = rows[near], closer, own
     return rows, compression, summaries
+
+
+def _is_rare(features: Array, target: Array) -> bool:
+    """Whether the target lacks a value that all but a few rows share, such as a count of 0."""
+    usual = np.median(features, axis=0)
+    others = np.count_nonzero(features != usual, axis=0)
+    return bool(((others < LEAST_PAIRS / 4) & (target != usual)).any())
 
 
 def _effective_draws(pairs: Pairs) -> float:

@@ -66,6 +66,7 @@ def build_model(name: str, family: Any, prior: Any, data: Any, **derived: Any) -
         usual_interest=getattr(family, "usual_interest", ()),
     )
     model.has_default_summary, model.compared = True, Description.of(data).observed
+    model.advice = getattr(family, "advice", None)
     return model
 
 

@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from likefree.arrays import Array
+from likefree.arrays import Array, in_safe_units
 from likefree.models.building import closed_up, rescale
 from likefree.models.sample_summary import Spacings
-from likefree.models.series_summary import Spectrum
+from likefree.models.series_summary import Spectrum, fgn_spectra
 from likefree.stats import in_blocks
+
+# Of n(1 − ρ) at lag 1: a random walk exceeds it once in 100 (Dickey and Fuller, 1979).
+_UNIT_ROOT = 20.7
+_TAKE_DIFFERENCES = (
+    "These data wander like prices or a random walk, and the model is of a stationary series: "
+    "take differences (of the logarithms, for prices) and fit those."
+)
 
 
 @dataclass
@@ -45,6 +52,16 @@ class Series:
         """A row of summaries for each row of `data`."""
         summaries = self._summarise(np.atleast_2d(closed_up(data, self.seen)).astype(float))
         return summaries[0] if np.ndim(data) == 1 else summaries
+
+    def advice(self, data: Array) -> str | None:
+        """What to do if the data have more memory than the model can have."""
+        values = in_safe_units(data[None, ~np.isnan(data)])[0]
+        n = values.size
+        # Whittle's estimate of H has a standard error below 1/√n.
+        wanders = Spectrum(n, fgn_spectra)(values)[0][0, 0] > 1 + 3 / np.sqrt(n)
+        if self.lags:  # Short memory raises that estimate too.
+            wanders &= n * np.var(np.diff(values)) < 2 * _UNIT_ROOT * np.var(values)
+        return _TAKE_DIFFERENCES if wanders else None
 
     def simulate(self, rng: np.random.Generator, **parameters: Any) -> Array:
         return self._series(rng, **self._rows(parameters))

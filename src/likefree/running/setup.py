@@ -91,7 +91,9 @@ class Setup:
     def warnings(self) -> list[str]:
         if self.data is None or self.job.keep_data:
             return []
-        return list(self.data.warnings(self.summaries, self.job.discrepancy is not None))
+        advice = self.model.advice and self.model.advice(self.data.values)
+        unused = self.data.warnings(self.summaries, self.job.discrepancy is not None)
+        return [*unused, advice] if advice else list(unused)
 
     def require_outcomes(self, values: Array) -> None:
         """Text that never changes in these rows, but is not the observed text, is no outcome."""

@@ -135,10 +135,12 @@ def _tested(
     ]
     missed = [(-abs(f.scores[k]), f.miss(k)) for f in findings for k in np.flatnonzero(f.missed)]
     bounds = pressed_bounds(posterior)
+    model = posterior.model
+    advice = model.advice(posterior.description.values) if model and model.advice else None
     too_few = f"With only {count} simulations to compare, the p-value cannot go below {MISFIT}."
     return Check(
         pvalue,
-        verdict(pvalue, findings, bounds, ties),
+        verdict(pvalue, findings, bounds, ties, advice),
         tuple(findings[k].panel() for k in sorted(np.argsort(pvalues, stable=True)[:_MOST_PANELS])),
         tuple(miss for _, miss in sorted(missed, key=lambda pair: pair[0])),
         bounds,

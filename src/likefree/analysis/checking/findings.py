@@ -82,7 +82,13 @@ class Finding(Group):
         return np.array([rows[0], *np.quantile(rows[1:], (low, 0.5, high), axis=0)])
 
 
-def verdict(pvalue: float, findings: Sequence[Finding], bounds: Sequence[Bound], ties: str) -> str:
+def verdict(
+    pvalue: float,
+    findings: Sequence[Finding],
+    bounds: Sequence[Bound],
+    ties: str,
+    advice: str | None,
+) -> str:
     faults = [f for f in findings if f.pvalue < (MISFIT if pvalue < MISFIT else DOUBT)]
     if pvalue >= DOUBT:
         sentences = [f"No sign of misfit: the model produces data like these (p = {pvalue:.2g})."]
@@ -94,8 +100,10 @@ def verdict(pvalue: float, findings: Sequence[Finding], bounds: Sequence[Bound],
     sentences += map(str, bounds[:_MOST_LISTED])
     if len(bounds) > _MOST_LISTED:
         sentences.append(f"So do those of {len(bounds) - _MOST_LISTED:,} more parameters.")
-    if bounds:
-        sentences.append("Unless that is a natural limit, widen the prior or change the model.")
+    if advice or bounds:
+        sentences.append(
+            advice or "Unless that is a natural limit, widen the prior or change the model."
+        )
     return " ".join(sentences)
 
 
