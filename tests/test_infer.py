@@ -154,13 +154,12 @@ def test_a_prior_that_nearly_always_gives_zero_does_not_stall_the_rounds():
     assert matches(lf.infer(model, 50, simulations=3000, rng=1), "rate", 5, np.sqrt(0.5))
 
 
-@pytest.mark.filterwarnings("ignore::likefree.LikefreeWarning")
 @pytest.mark.parametrize(("count", "seed"), [(3, 7), (3, 11), (3, 22), (50, 0), (50, 2), (50, 4)])
-def test_a_vague_prior_with_few_simulations_is_right_or_says_that_it_is_not(count, seed):
+def test_a_vague_prior_with_few_simulations_is_right_or_says_that_it_is_not(count, seed, recwarn):
     model = batched(lambda rng, rate: rng.poisson(10 * rate), {"rate": stats.gamma(0.001, 0, 1000)})
     posterior = lf.infer(model, count, simulations=500, rng=seed)
     right = 0.67 < posterior.std("rate") / np.sqrt(count / 100) < 2
-    assert posterior.warnings or (right and abs(posterior.mean("rate") - count / 10) < 0.25)
+    assert recwarn.list or (right and abs(posterior.mean("rate") - count / 10) < 0.25)
 
 
 def test_data_outside_the_simulations_get_plain_abc_and_a_reason():
