@@ -50,3 +50,29 @@ def linear_table(rows, width):
     parameters = rng.standard_normal((rows, 4))
     summaries = parameters @ rng.standard_normal((4, width)) + rng.standard_normal((rows, width))
     return parameters, summaries, np.full(width, 0.3)
+
+
+def ma2(rng, theta):
+    return ma2_autocovariances(rng, *theta.T)
+
+
+def line(rng, theta):
+    """Least squares on 30 points from −1 to 1: the intercept, the slope and the log residual sd."""
+    x = np.linspace(-1, 1, 30)
+    y = rng.normal(theta[:, :1] + theta[:, 1:2] * x, theta[:, 2:])
+    (slope, intercept), squares = np.polyfit(x, y.T, 1, full=True)[:2]
+    return np.column_stack([intercept, slope, np.log(squares / 28) / 2])
+
+
+def gandk_spacings(rng, theta):
+    """The median and the log spacings of the octiles."""
+    x = gandk_order_statistics(rng, theta)
+    return np.column_stack([x[:, 3], np.log(np.diff(x))])
+
+
+# The batched simulator of summaries, the bounds of its uniform prior, and the true parameters.
+SMALL_BUDGET = {
+    "ma2": (ma2, [-1, -1], [1, 1], [0.6, 0.2]),
+    "line": (line, [-5, -5, 0.2], [5, 5, 3], [1, -2, 1]),
+    "gandk": (gandk_spacings, [0] * 4, [10] * 4, [3, 1, 2, 0.5]),
+}

@@ -102,3 +102,36 @@ def ladder(task, observed, rounds):
             if spent > 15:
                 break
     return steps
+
+
+def bolfi(task, observed, simulations, seed):
+    """The means and sds of its posterior, and the CPU time of its fit.
+
+    The settings are its tutorial's. Two things are given free: a scale for each summary, and the
+    posterior's moments, which come from importance sampling in place of its far slower chains.
+    """
+    simulator, lower, upper, _ = problems.SMALL_BUDGET[task]
+    rng = np.random.default_rng(seed)
+    points = rng.uniform(lower, upper, (100_000, len(lower)))
+    scale = simulator(rng, points[:2000]).std(axis=0)
+    node = _distance_node(
+        lambda rng, *columns: simulator(rng, np.column_stack(columns)) / scale,
+        [("uniform", a, b - a) for a, b in zip(lower, upper, strict=True)],
+        observed / scale,
+    )
+    bounds = {f"p{i}": ends for i, ends in enumerate(zip(lower, upper, strict=True))}
+    start = time.process_time()
+    method = elfi.BOLFI(
+        elfi.Operation(np.log, node),
+        batch_size=1,
+        initial_evidence=20,
+        update_interval=10,
+        bounds=bounds,
+        acq_noise_var=0.1,
+        seed=seed,
+    )
+    posterior = method.fit(n_evidence=simulations, bar=False)
+    seconds = time.process_time() - start
+    weights = np.concatenate([posterior.pdf(some) for some in np.split(points, 20)])
+    mean = np.average(points, 0, weights)
+    return mean, np.sqrt(np.average((points - mean) ** 2, 0, weights)), seconds
