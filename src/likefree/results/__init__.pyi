@@ -11,3 +11,4 @@ from .imputation import imputed as imputed
 from .posterior import Posterior as Posterior
 from .quantities import Quantity as Quantity, QuantityLike as QuantityLike
 from .table import Table as Table
+from .table_data import in_observed_codes as in_observed_codes

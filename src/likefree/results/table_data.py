@@ -87,6 +87,17 @@ def summaries_given(table: "Table", observed: Any) -> Array:
     return np.array([np.concatenate(summary_arrays(r), axis=None) for r in results], float)
 
 
+def in_observed_codes(table: "Table", found: Description) -> Array:
+    """A raw table's values at the observed places, with text in the observed data's codes."""
+    if table.description is None or not any(part.categories for part in found.parts):
+        return table.summaries
+    known = {part.name: np.array(part.categories) for part in table.description.parts}
+    pairs = zip(found.parts, found.split(table.summaries), strict=True)
+    return np.hstack(
+        [p.coded(known[p.name][v.astype(int)]) if p.categories else v for p, v in pairs]
+    )
+
+
 def observed_sample(table: "Table", observed: Any) -> Description:
     outputs = table.description.outputs if table.description else Outputs()
     if not outputs.kind:

@@ -64,6 +64,13 @@ class Engine:
             self._pool.callback(pool.close)
         self.stages.dispatcher = Dispatcher(self.setup.job, pool, stop)
 
+    def start_over(self) -> None:
+        """Forget the stages that were run."""
+        old = self.stages
+        self.stages, self.complete, self.has_rows = self.setup.stages(), None, False
+        self.stages.dispatcher, self.stages.bar = old.dispatcher, old.bar
+        self.stages.journal = old.journal
+
     def close(self) -> None:
         self._pool.close()
 

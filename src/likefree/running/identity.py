@@ -40,7 +40,7 @@ def identify(
             for name in prior.entries
         },
         "constraint": constraint,
-        "data": digest([np.asarray(array, float).ravel() for array in arrays_in(observed)]),
+        "data": data_digest(observed),
         "outputs": vars(job.expected.outputs),
         "target": _weighted_sums(target),
         "rows": f"{distance} distances" if distance else "data" if job.keep_data else "summaries",
@@ -48,6 +48,10 @@ def identify(
         "code": digest([_code_of(job.simulator), _code_of(job.summary)]),
         "dependencies": dependencies(job),
     }
+
+
+def data_digest(observed: Any) -> str:
+    return digest([np.asarray(array, float).ravel() for array in arrays_in(observed)])
 
 
 def dependencies(job: Job) -> dict[str, str]:

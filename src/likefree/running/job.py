@@ -69,12 +69,13 @@ class Outcome:
     outputs: Outputs | None = None  # What the example was before it became arrays.
     words: Mapping[int, Any] = field(default_factory=dict)  # What the codes and keys stand for.
     interrupted: bool = False
+    whole: Array | None = None  # Data sets with the values that `values` lacks at the gaps.
 
     def part(self, start: int, stop: int) -> "Outcome":
         task, values = self.task.part(start, stop), self.values[self.task.rows(start, stop)]
         failures = int(np.isnan(values).all(axis=1).sum()) if self.failures else 0
         cause = self.cause if self.cause and self.cause[0] < self.task.first + stop else None
-        return replace(self, task=task, values=values, failures=failures, cause=cause)
+        return replace(self, task=task, values=values, failures=failures, cause=cause, whole=None)
 
 
 @dataclass(frozen=True)
@@ -150,9 +151,12 @@ class Job:
         data, summaries = work.reduction.descriptions()
         if isinstance(rng, BatchGenerator):
             work.evidence.batch_noise = rng.noise(data)
+        whole = assemble(work.pieces, task.edges)
+        values, failures = work.reduction.finished(whole)
         return Outcome(
             task if len(work.pieces) == task.units else task.part(0, len(work.pieces)),
-            *work.reduction.finished(assemble(work.pieces, task.edges)),
+            values,
+            failures,
             seconds,
             data,
             summaries,
@@ -162,6 +166,7 @@ class Job:
             self.matching.found,
             work.reduction.words,
             interrupted,
+            whole if self.summary is None and whole.shape != values.shape else None,
         )
 
 

@@ -30,18 +30,33 @@ UNVERIFIED = (
 
 
 def verify(
-    journal: Journal, identity: dict[str, Any], job: Job, target: Array, dispatcher: Dispatcher
-) -> list[str]:
-    """Raise unless the journal's simulations are this run's, and return any warnings."""
+    journal: Journal,
+    identity: dict[str, Any],
+    job: Job,
+    target: Array,
+    dispatcher: Dispatcher,
+    revised: bool | None = None,
+) -> list[str] | None:
+    """Raise unless the journal's simulations are this run's, and return any warnings.
+
+    If the observed data may be `revised`, and are, None means that the simulations do not fit them.
+    """
     if (before := journal.identity) is None:
         return []
     with journal.store.reading():
+        new_data = identity["data"] != before["data"]
+        before = before | {key: identity[key] for key in ("data", "target") if revised and new_data}
         found = differences(identity, before)
         old, new = before.get("dependencies", {}), identity["dependencies"]
         edits = [name for name in new if old.get(name, new[name]) != new[name]]
         new_code = identity["code"] != before["code"]
+    if new_data and revised is False and len(found) == 1:
+        found[0] += " (with revised=True, they start from its simulations)"
     if found:
         raise refusal(journal.store, found)
+    widths = (journal.block(number).values.shape[1] for number in journal.numbers())
+    if new_data and any(width not in (0, len(target)) for width in widths):
+        return None
 
     def again(chosen: list[Outcome]) -> list[Outcome]:
         return [*dispatcher.run(deque(outcome.task for outcome in chosen))]
@@ -65,6 +80,8 @@ def verify(
             return []  # The run has been stopped, and will use nothing.
         if not _agree(second, first, True):
             return [UNVERIFIED]
+    if new_data:
+        return None
     cause = f" ({', '.join(edits[:5])} changed)" if edits else ""
     message = f"the model's simulator or summary now gives other results{cause}"
     raise refusal(journal.store, [message])

@@ -6,7 +6,7 @@ random stream is keyed by (seed, method, stage, unit), and results come back in 
 neither the workers nor their speed can change a result.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import Any, TypeVar, Unpack
 
@@ -19,9 +19,10 @@ from likefree.errors import InputError, Interrupted, SimulationError, StoreError
 from likefree.model import Model
 from likefree.outputs import Outputs
 from likefree.running import blas
-from likefree.running.encoding import decode, from_list
+from likefree.running.encoding import decode, digest, from_list
 from likefree.running.engine import Engine
-from likefree.running.identity import identify
+from likefree.running.identity import data_digest, identify
+from likefree.running.inheritance import Inherited, inherit
 from likefree.running.job import Job, Task
 from likefree.running.journal import Journal
 from likefree.running.options import Options
@@ -45,6 +46,19 @@ _FIRST_BATCH_ROWS = 256
 
 _MOST_SIMULATIONS = 10**12
 
+_PARTED = (
+    "The run in {} had other settings, or was made on another machine or release, so this one "
+    "cannot use its simulations beyond the first {:,}. They stay in the store."
+)
+_ONLY_AIM = (
+    "The simulations in {} are not those of this model for the revised data, so they only aim "
+    "the new ones and do not count in the budget. They stay in the store."
+)
+
+
+class _Parted(Exception):
+    """A replay asks for other simulations than the store holds."""
+
 
 class Runner:
     """Use as `with Runner(...) as runner: ...; return runner.finish(result)`.
@@ -62,6 +76,7 @@ class Runner:
             samples to their distances, which then replace the summaries.
         keep_data: Each row holds the `complete` data set too, with NaN allowed where nothing was
             observed. `split` takes the two apart.
+        revised: Whether the store may be one for other observed data; None if nobody can ask so.
     """
 
     def __init__(
@@ -74,6 +89,7 @@ class Runner:
         settings: Mapping[str, Any] | None = None,
         discrepancy: Discrepancy | None = None,
         keep_data: bool = False,
+        revised: bool | None = None,
         **options: Unpack[Options],
     ) -> None:
         if not isinstance(model, Model):
@@ -85,7 +101,8 @@ class Runner:
         if self.budget > _MOST_SIMULATIONS:
             raise InputError(f"simulations may be at most 10¹², not {self.budget:,}")
         self.settings = {"simulations": self.budget, **(settings or {})}
-        self._stage = 0
+        self._stage, self._revised = 0, revised
+        self._call: tuple[str, int] | None = None  # What `carry_on` runs, and its first stage.
         # A caller that asks for data at given parameters must get them all, with none spent here.
         self._may_probe = observed is not UNOBSERVED and not keep_data
         self._warnings: list[str] = []
@@ -98,7 +115,7 @@ class Runner:
             part = stack.enter_context(self._series).part
             if self._series.seed != self.seed:
                 self._set_up(self.model)
-            self._journal = None if part is None else Journal(part)
+            self._journal = part and Journal.of(part, data_digest(self._observed))
             if self._journal and self._journal.identity:
                 with self._journal.store.reading():
                     stored = Outputs.from_plain(self._journal.identity.get("outputs"))
@@ -108,9 +125,9 @@ class Runner:
             self._engine.start(self._options.get("workers"), self._stop)
             if shows_progress(self._options.get("progress")):
                 self._stages.bar = stack.enter_context(ProgressBar(self.method, self.budget))
-            if journal := self._journal:
-                self._engine.revising(lambda: self._resume(journal))
-                if self._stages.journal:
+            if stored_run := self._journal:
+                self._engine.revising(lambda: self._resume(stored_run))
+                if journal := self._stages.journal:
                     stack.push(lambda kind, error, trace: self._close(journal, error))
             self._cleanup = stack.pop_all()
         return self
@@ -173,16 +190,19 @@ class Runner:
         fitting = _NUMBERS_PER_STAGE // (self.model.prior.layout.width + self._stages.width)
         return min(max(fitting, 64), _MOST_ROWS_PER_STAGE)
 
-    def run(self, theta: Array) -> Array:
+    def run(self, theta: Array, origin: dict[str, Any] | None = None) -> Array:
         """A row for each of the first rows of `theta`: all, unless the budget or the time ends.
 
         A failed simulation's row is all NaN. Until one succeeds, there may be just one column.
+        A store keeps the draws' `origin` for `carry_on`. Its "z" has their normal coordinates.
         """
         theta, number = theta[: self.remaining], self._stage
         self._stage += 1
 
         def attempt() -> Array:
             stage = Task(number, 0, self._edges(len(theta)), theta)
+            if origin and self._call and stage.units and (journal := self._stages.journal):
+                journal.add_origin(stage, *self._call, origin)
             if number or not stage.units or not self._may_probe:
                 return self._stages.run(stage)
             return self._stages.run_first(stage, self.budget, self._draw_probes)
@@ -190,6 +210,50 @@ class Runner:
         values = self._engine.revising(attempt, self._resume)
         self._engine.take_in(values)
         return values
+
+    def carry_on(
+        self, sampler: Callable[[list[Inherited]], Result], made: tuple[int, int] = (0, 0)
+    ) -> Result:
+        """Run a sampler that can start from any stored stages, and pays for none of them again.
+
+        A call that was made before is replayed, from the stages that it started with. Any other
+        call, or one whose replay parts from the store, starts with all. They count in the budget,
+        which grows if it must, and so do the simulations and failures that were `made` elsewhere.
+        """
+        self._may_probe &= not made[0]
+        self._stages.count(*made)
+        if (journal := self._stages.journal) is None:
+            self.budget = max(self.budget, self.simulations)
+            return sampler([])
+        call, asked = digest([self.settings, data_digest(self._observed)]), self.budget
+
+        def starting_at(start: int) -> Result:
+            def part(stage: int) -> None:
+                if stage >= start:
+                    raise _Parted
+
+            self._stage, self._call, journal.parted = start, (call, start), part
+            purpose = f"{self.method} sampler" + f" {start}" * bool(start)
+            self.rng = np.random.default_rng(keyed_sequence(self.seed, purpose))
+            draw = self._draw_probes if self._may_probe else None
+            stored = inherit(self._engine, start, asked, draw) if start else []
+            self.budget = max(asked, self.simulations)
+            return sampler(stored)
+
+        with suppress(_Parted):
+            return starting_at(journal.start_of(call))
+        journal.commit()
+        self._engine.start_over()
+        self._stages.count(*made)
+        return starting_at(journal.end)
+
+    @property
+    def superseded(self) -> Inherited | None:
+        """The last stage of the store's run for earlier data, if its rows did not fit these."""
+        if not (journal := self._stages.journal) or not journal.revision:
+            return None
+        earlier = journal.neighbour(-1)
+        return Inherited(earlier, earlier.end - 1)
 
     def from_prior(self) -> Iterator[tuple[Array, Array]]:
         """Spend the rest of the budget on the prior, yielding successful (theta, values)."""
@@ -340,11 +404,25 @@ class Runner:
         distance = self.settings.get("distance", "some") if self._job.discrepancy else None
         model, observed, dispatcher = self.model, self._observed, self._stages.dispatcher
         identity = identify(self._job, model.prior, self.seed, observed, self.target, distance)
-        self._warnings += verify(journal, identity, self._job, self.target, dispatcher)
+        if (data := self._setup.data) and not (self._keep_data or model.summary or distance):
+            journal.seen = data.observed
+        notes = verify(journal, identity, self._job, self.target, dispatcher, self._revised)
+        if notes is None:
+            warn(_ONLY_AIM.format(journal.store.name))
+            self._resume(journal.neighbour(1))
+            return
+        self._warnings += notes
+        journal.parted = self._warn_of_parting
         if not self.stopped:  # Or else the replay may not have been finished.
             facts = {"method": self.method, "model": model.name, "settings": self.settings}
             journal.begin(identity, **facts, state="running", **self._stages.arrived)
             self._stages.journal = journal
+
+    def _warn_of_parting(self, stage: int) -> None:
+        journal, part = self._stages.journal, self._series.part
+        if journal and part and not part.name:
+            journal.parted = bool
+            warn(_PARTED.format(journal.store.name, self.simulations))
 
     def _close(self, journal: Journal, error: BaseException | None) -> None:
         state = self._cut_short or ("failed" if isinstance(error, Exception) else "finished")

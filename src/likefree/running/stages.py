@@ -45,7 +45,7 @@ class Stages:
         self.probe_rows: list[tuple[Array, Array]] = []  # Successful (theta, values).
 
     def run(self, stage: Task) -> Array:
-        return self._use(self._simulate([stage]))
+        return self._use(self.simulate([stage]))
 
     def run_first(self, stage: Task, budget: int, draw: Callable[[int], Array]) -> Array:
         """As `run`, but probes at the parameters that `draw` gives may take some of the budget."""
@@ -53,20 +53,33 @@ class Stages:
         # All but enough units to keep the workers busy wait until no probe is needed.
         affordable = bisect(stage.edges, budget - spare) - 1
         early = min(max(self.probe.first_units, 2 * self.dispatcher.size - 1), affordable)
-        finished = self._simulate([stage.part(0, early)], stage.part(early, stage.units))
-        if not (self.dispatcher.stop.reason or any(map(self.probe.is_cleared_by, finished))):
-            self.probe.run(finished, spare, draw, self._run_probes)
+        finished = self.simulate([stage.part(0, early)], stage.part(early, stage.units))
+        if self.run_probes(finished, spare, draw):
             rows = min(len(stage.theta), budget - self.simulations)
             stage = Task(0, 0, [*(e for e in stage.edges if e < rows), rows], stage.theta[:rows])
-            finished += self._simulate([stage.part(early, stage.units)])
+            finished += self.simulate([stage.part(early, stage.units)])
         return self._use(finished)
+
+    def run_probes(self, first: list[Outcome], rows: int, draw: Callable[[int], Array]) -> bool:
+        """Spend up to `rows`, and return False if the `first` outcomes make that needless."""
+        if self.dispatcher.stop.reason or any(map(self.probe.is_cleared_by, first)):
+            return False
+        self.probe.run(first, rows, draw, self._run_probes)
+        return True
+
+    def inherit(self, blocks: list[Outcome], values: Array) -> None:
+        """Check stored blocks, and count their distinct rows."""
+        for block in blocks:
+            self._check(block)
+            self._note(block)
+        self.count(len(values), int(np.isnan(values).all(axis=1).sum()))
 
     def count(self, simulations: int, failures: int) -> None:
         self.simulations, self.failures = self.simulations + simulations, self.failures + failures
         self.arrived = {"simulations": self.simulations, "failures": self.failures}
 
     def _run_probes(self, stages: list[Task]) -> list[tuple[Array, list[Outcome]]]:
-        finished, results = self._simulate(stages), []
+        finished, results = self.simulate(stages), []
         for stage in stages:
             own = [outcome for outcome in finished if outcome.task.stage == stage.stage]
             results.append((values := self._use(own), own))
@@ -74,7 +87,7 @@ class Stages:
                 self.probe_rows.append((stage.theta[worked], values[worked]))
         return results
 
-    def _simulate(self, tasks: list[Task], held: Task | None = None) -> list[Outcome]:
+    def simulate(self, tasks: list[Task], held: Task | None = None) -> list[Outcome]:
         """`held` joins the tasks as soon as they show that no probe is needed."""
         waiting: deque[Task] = deque()
         finished = [outcome for task in tasks for outcome in self._recall(task, waiting)]

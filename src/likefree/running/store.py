@@ -18,7 +18,7 @@ from likefree import __version__
 from likefree.errors import InputError, StoreError
 from likefree.files import PathLike, resolved
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION_ID = int.from_bytes(b"lkfr")
 _TABLES = (
     "about (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -27,6 +27,11 @@ _TABLES = (
     " notes TEXT, theta BLOB, results BLOB)",
     "arrays (number INTEGER, start INTEGER, checksum INTEGER, bytes BLOB,"
     " PRIMARY KEY (number, start))",
+)
+# All that format 2 adds. A file that has no use for it stays of format 1.
+_ORIGINS = (
+    "origins (run INTEGER, stage INTEGER, call TEXT, start INTEGER, size INTEGER, checksum INTEGER,"
+    " notes TEXT, numbers BLOB, PRIMARY KEY (run, stage))"
 )
 # How long a read waits for a writer, and how long one attempt to write waits for readers.
 _READ_MILLISECONDS, _WRITE_MILLISECONDS = 60_000, 100
@@ -145,6 +150,15 @@ class Store:
         """To be called by a change."""
         self._connection.execute("REPLACE INTO about VALUES (?, ?)", (key, json.dumps(value)))
 
+    @property
+    def has_origins(self) -> bool:
+        return bool(self.select("SELECT 1 FROM sqlite_master WHERE name = 'origins'"))
+
+    def upgrade(self) -> None:
+        """To be called by a change that needs the table `origins`."""
+        self._connection.execute(f"CREATE TABLE IF NOT EXISTS {_ORIGINS}")
+        self._connection.execute(f"PRAGMA user_version = {FORMAT}")
+
     def select(self, query: str, *values: Any) -> list[Any]:
         with self.reading() as database:
             return [] if self.is_blank else database.execute(query, values).fetchall()
@@ -220,7 +234,7 @@ class Store:
 
     def _create_tables(self) -> None:
         self._connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        self._connection.execute(f"PRAGMA user_version = {FORMAT}")
+        self._connection.execute("PRAGMA user_version = 1")
         for table in _TABLES:
             self._connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
         self._connection.execute("CREATE INDEX IF NOT EXISTS places ON blocks (run, stage, size)")

@@ -7,6 +7,7 @@ whatever its round.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Stage:
 
     `drawn` counts every draw from the proposal, also those that the prior's constraint refused.
     `worked` says of each simulation, in the order of the draws, whether it succeeded.
+    `sources` has the proposals, each with its number of draws.
     """
 
     theta: Array
@@ -34,27 +36,52 @@ class Stage:
     failed: Array
     drawn: int
     worked: Array = field(default_factory=lambda: np.empty(0, dtype=bool))
+    sources: tuple[tuple[int, Proposal], ...] = ()
 
-    def select(self, rows: Array) -> "Stage":
-        return replace(self, theta=self.theta[rows], z=self.z[rows], values=self.values[rows])
+    @classmethod
+    def of(
+        cls, theta: Array, z: Array, values: Array, drawn: int, proposal: Proposal, width: int
+    ) -> "Stage":
+        """From rows of `width` values, or of NaN for a failure."""
+        worked = ~np.isnan(values[:, 0])
+        stage = cls(theta, z, values, z[~worked], drawn, worked, ((drawn, proposal),))
+        if not worked.any():
+            return replace(stage.select(worked), values=np.empty((0, width or 1)))
+        return stage if worked.all() else stage.select(worked)
 
     @classmethod
     def joined(cls, stages: Iterable["Stage"]) -> "Stage":
-        *arrays, drawn, worked = zip(*(vars(stage).values() for stage in stages), strict=True)
+        *arrays, drawn, worked, own = zip(*(vars(stage).values() for stage in stages), strict=True)
         theta, z, values, failed = map(np.concatenate, arrays)
-        return cls(theta, z, values, failed, sum(drawn), np.concatenate(worked))
+        return cls(theta, z, values, failed, sum(drawn), np.concatenate(worked), sum(own, ()))
+
+    @property
+    def proposal(self) -> Proposal:
+        return Proposal.pooled(self.sources)
+
+    def select(self, rows: Array | slice) -> "Stage":
+        return replace(self, theta=self.theta[rows], z=self.z[rows], values=self.values[rows])
+
+    def split(self, count: int) -> tuple["Stage", "Stage"]:
+        """The first `count` simulations and the rest."""
+        good, drawn = int(self.worked[:count].sum()), self.drawn * count // len(self.worked)
+
+        def part(rows: slice, failed: Array, drawn: int, worked: Array) -> Stage:
+            facts: Any = {"failed": failed, "drawn": drawn, "worked": worked}
+            return replace(self.select(rows), **facts, sources=((drawn, self.proposal),))
+
+        failed, worked = np.split(self.failed, [count - good]), np.split(self.worked, [count])
+        first = part(slice(good), failed[0], drawn, worked[0])
+        return first, part(slice(good, None), failed[1], self.drawn - drawn, worked[1])
 
 
 def simulate_stage(runner: Runner, proposal: Proposal, count: int) -> Stage:
     """Simulate at `count` draws, or fewer if the run ends."""
     places, theta, z = runner.model.prior.propose(count, lambda n: proposal.draw(n, runner.rng))
-    values = runner.run(theta)
-    theta, z, worked = theta[: len(values)], z[: len(values)], ~np.isnan(values[:, 0])
-    drawn = int(places[len(values) - 1]) + 1 if len(z) else 0
-    stage = Stage(theta, z, values, z[~worked], drawn, worked)
-    if not worked.any():
-        return replace(stage.select(worked), values=np.empty((0, len(runner.target) or 1)))
-    return stage if worked.all() else stage.select(worked)
+    values = runner.run(theta, {"proposal": proposal.arrays, "z": z, "places": places})
+    done = len(values)
+    drawn = int(places[done - 1]) + 1 if done else 0
+    return Stage.of(theta[:done], z[:done], values, drawn, proposal, len(runner.target))
 
 
 def simulate_stages(runner: Runner, proposal: Proposal, count: int) -> Iterator[Stage]:

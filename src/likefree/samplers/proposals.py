@@ -4,12 +4,14 @@ Every proposal is a defensive mixture (Hesterberg, 1995): beside its main part i
 which keep the importance weights bounded and let a mode that was missed come back.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from likefree.arrays import Array
 from likefree.learning import Mixture, blend, fit_mixture, standard_normal_log_density
+from likefree.prior import Prior
 from likefree.weighted import Weighted, effective_size, systematic_indices
 
 _MOST_COMPONENTS = 8
@@ -40,6 +42,37 @@ class Proposal:
         return cls(
             dimension, fitted, blend([*mixtures, prior], np.array([*shares, 1 - sum(shares)]))
         )
+
+    @classmethod
+    def of(cls, dimension: int, fitted: Array, *mixture: Array) -> "Proposal":
+        """From its `arrays`."""
+        return cls(dimension, fitted, Mixture(*mixture) if mixture else None)
+
+    @classmethod
+    def pooled(cls, sources: Sequence[tuple[int, "Proposal"]]) -> "Proposal":
+        """The density of so many draws from each."""
+        parts = {id(proposal): proposal for _, proposal in sources}
+        fitted = np.unique(np.concatenate([part.fitted for part in parts.values()]))
+        if len(parts) == 1 or not len(fitted):
+            return sources[0][1]
+        counts = np.array([sum(n for n, own in sources if own is part) for part in parts.values()])
+        mixture = blend([part.on(fitted) for part in parts.values()], counts / counts.sum())
+        return cls(sources[0][1].dimension, fitted, mixture)
+
+    @property
+    def arrays(self) -> list[Array]:
+        own = self.mixture
+        return [self.fitted, *((own.shares, own.means, own.covariances) if own else ())]
+
+    def on(self, coordinates: Array) -> Mixture:
+        """The density in these coordinates, which are in order and include the fitted ones."""
+        own, places = self.mixture, np.searchsorted(coordinates, self.fitted)
+        shares = own.shares if own else np.ones(1)
+        means = np.zeros((len(shares), len(coordinates)))
+        covariances = np.tile(np.eye(len(coordinates)), (len(shares), 1, 1))
+        if own:
+            means[:, places], covariances[:, places[:, None], places] = own.means, own.covariances
+        return Mixture(shares, means, covariances)
 
     def resembles(self, other: "Proposal", rng: np.random.Generator) -> bool:
         """Whether their Kullback–Leibler divergence is small."""
@@ -90,6 +123,37 @@ def fit_proposal(z: Array, weights: Array, rng: np.random.Generator, early: int 
     widening = 1 + min(1.0, 1.2 / np.sqrt(len(fitted)))
     parts = (0.92, local.widened(widening)), (0.08, whole.widened(widening**3))
     return Proposal.defensive(z.shape[1], fitted, *parts)
+
+
+def estimate_proposal(z: Array, prior: Prior, rng: np.random.Generator) -> Proposal | None:
+    """The one that drew `z`, or None if the draws are too few to tell.
+
+    Its size is chosen by Akaike's criterion. Draws that the prior's constraint refused are imputed
+    from the estimate (stochastic EM), or the density would fall off towards the constraint's edge.
+    """
+    z = z[:: 1 + len(z) // (4 * _MOST_DRAWS_TO_FIT)]
+    if len(z) < _DRAWS_PER_COMPONENT_AND_DIMENSION:
+        return None
+    fitted = _informed_coordinates(Weighted(z))
+    if not (d := len(fitted)):
+        return Proposal.prior(z.shape[1])
+
+    def fit(z: Array, components: int) -> Proposal:
+        mixture = fit_mixture(Weighted(z[:, fitted]), components, rng, 60)
+        return Proposal.defensive(z.shape[1], fitted, (0.99, mixture))
+
+    def criterion(components: int) -> float:
+        return float(fit(z, components).log_ratio(z).sum() - components * (d + 1) * (d + 2) / 2)
+
+    sizes = (1, 2, 3, 4, 6, 8, 12, 16)
+    components = max((k for k in sizes if k == 1 or 10 * k * (d + 1) <= len(z)), key=criterion)
+    proposal = fit(z, components)
+    for _ in range(10 * prior.constrained):
+        trial = proposal.draw(len(z), rng)
+        allowed = prior.allows(prior.from_normal(trial))
+        trial = proposal.draw(int(len(z) / max(allowed.mean(), 0.1)), rng)
+        proposal = fit(np.vstack([z, trial[~prior.allows(prior.from_normal(trial))]]), components)
+    return proposal
 
 
 def tempered_proposal(

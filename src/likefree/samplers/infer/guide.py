@@ -11,11 +11,12 @@ from likefree.learning import (
 )
 from likefree.prior import Prior
 from likefree.running import Runner
-from likefree.samplers.importance import Pool, Stage, simulate_stages
+from likefree.samplers.importance import Pool, Stage
 from likefree.samplers.infer import rounds
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.observing import Observer
 from likefree.samplers.infer.rounds import State
+from likefree.samplers.infer.supply import Supply
 from likefree.samplers.infer.surrogate import (
     Surrogate,
     relevance,
@@ -29,6 +30,7 @@ _MOST_PARAMETERS = 200
 _SIMULATIONS = (500, 100_000)
 _MOST_NUMBERS_KEPT = 2**25
 _FIRST_SHARE = 0.25  # Of the simulations, before any training.
+_LAST_SHARE = 0.25
 # With no more values than this in all simulations, examples are scarcer than time.
 _FEW_VALUES = 400_000
 
@@ -43,21 +45,29 @@ class Guide:
     """What stays the same in all the guided rounds.
 
     The likelihood is that of the parameters in `prior`, whose coordinates in z are the focus's
-    candidates. The guided rounds have `budget` simulations, the last of the run's.
+    candidates. The guided rounds have `budget` simulations, the last of the run's, and `start`
+    come before them.
     """
 
-    runner: Runner
+    supply: Supply
     focus: Focus
     prior: Prior
     budget: int
+    start: int
     robust: bool
 
+    @staticmethod
+    def affords(simulations: int, values: int) -> int:
+        """How many of the simulations a likelihood of data sets of this size can use, if any."""
+        budget = min(simulations, _SIMULATIONS[1], _MOST_NUMBERS_KEPT // values)
+        return budget if values in _VALUES and budget >= _SIMULATIONS[0] else 0
+
     @classmethod
-    def of(cls, runner: Runner, observer: Observer, focus: Focus, robust: bool) -> "Guide | None":
+    def of(cls, supply: Supply, observer: Observer, focus: Focus, robust: bool) -> "Guide | None":
         """None if the data are not worth a learned likelihood, or it cannot be afforded."""
+        runner = supply.runner
         n, prior = len(runner.target), runner.model.prior
-        budget = min(runner.budget, _SIMULATIONS[1], _MOST_NUMBERS_KEPT // n)
-        if observer.description is None or n not in _VALUES or budget < _SIMULATIONS[0]:
+        if observer.description is None or not (budget := cls.affords(runner.budget, n)):
             return None
         # A simulator may return summaries itself: a few quantiles, or about one for each parameter.
         quantiles = all(table.kind == "sorted" for table in observer.features.tables)
@@ -68,12 +78,18 @@ class Guide:
         if prior.dimension > max(2 * len(focus.needed), _MOST_PARAMETERS // 5):
             # The simulator integrates the others out, so no round may narrow them.
             focus, prior = replace(focus, candidates=focus.needed), prior.part(focus.layout.names)
-        return cls(runner, focus, prior, budget, robust)
+        if not supply.narrowed <= set(focus.candidates.tolist()):
+            return None
+        # It learns from all that is held, but for enough of the latest to make a last round.
+        held = min(
+            runner.simulations * bool(supply.held), runner.budget - int(_LAST_SHARE * budget)
+        )
+        start = max(runner.budget - int((1 - _FIRST_SHARE) * budget), held)
+        return cls(supply, focus, prior, budget, start, robust)
 
     @property
-    def start(self) -> int:
-        """How many simulations come before the guided rounds."""
-        return self.runner.budget - int((1 - _FIRST_SHARE) * self.budget)
+    def runner(self) -> Runner:
+        return self.supply.runner
 
     @property
     def has_few_values(self) -> bool:
@@ -82,13 +98,18 @@ class Guide:
     def stopped(self) -> object:
         return self.runner.stopped
 
-    def simulate(self, state: State, proposal: Proposal, count: int) -> tuple[State, Stage]:
-        """Another round: the state with its features, and its data sets."""
-        runner, observer = self.runner, state.observer
-        stages = simulate_stages(runner, proposal, count)
-        stage = Stage.joined(observer.record(stage, runner.rng) for stage in stages)
-        state = replace(state, proposal=proposal)
-        return rounds.add_round(state, observer.featured(stage), runner.simulations), stage
+    def simulate(
+        self, state: State, proposal: Proposal, count: int, last: bool = False
+    ) -> tuple[State, Stage]:
+        """Another round: the state with its features, and its data sets.
+
+        The `last` one begins with any simulations that are still held.
+        """
+        supply, observer, rng = self.supply, state.observer, self.runner.rng
+        mixed, stages = last and supply.held, supply.stages(proposal, count, new=not last)
+        stage = Stage.joined(observer.record(stage, rng) for stage in stages)
+        stage = stage.select(rng.permutation(len(stage.z))) if mixed else stage
+        return rounds.add_round(state, observer.featured(stage), supply.simulations), stage
 
     def training_proposal(
         self, mixture: Mixture, power: float, last: Proposal | None, positional: bool = True
@@ -130,8 +151,4 @@ def train(
 def whole_fit(state: State, coordinates: Array) -> Mixture:
     """The state's fit in all the `coordinates`. Those that it left out have their prior."""
     assert state.fit is not None
-    fit, places = state.fit.mixture, np.searchsorted(coordinates, state.learned)
-    means = np.zeros((len(fit.shares), len(coordinates)))
-    covariances = np.tile(np.eye(len(coordinates)), (len(fit.shares), 1, 1))
-    means[:, places], covariances[:, places[:, None], places] = fit.means, fit.covariances
-    return Mixture(fit.shares, means, covariances)
+    return Proposal(state.pool.z.shape[1], state.learned, state.fit.mixture).on(coordinates)

@@ -118,15 +118,20 @@ def _set_aside(
         mixture = fit_draws(z, np.ones(len(z)), runner.rng, 4)
         return Proposal(raw.z.shape[1], coordinates, mixture)
 
+    def nearest(z: Array, count: int) -> tuple[Array, Array]:
+        rows = np.argsort(-(raw.log_weights + around(z).log_ratio(raw.z)))[:count]
+        return raw.z[rows][:, coordinates], raw.features[rows]
+
     def simulate(z: Array) -> tuple[Array, Array]:
         nonlocal state, raw
         count = min(max(guide.budget // 25, 30), 192, runner.remaining // 3)
+        if count < 30 and guide.supply.held:  # An earlier run has spent the budget.
+            return nearest(z, min(guide.budget // 10, 192))
         state, stage = guide.simulate(state, around(z), max(count, 1))
         raw = raw.add(stage, state.proposal)
         return stage.z[:, coordinates], stage.values
 
-    rows = np.argsort(-(raw.log_weights + around(z).log_ratio(raw.z)))[: min(len(raw) // 3, 1000)]
-    known = raw.z[rows][:, coordinates], raw.features[rows]
+    known = nearest(z, min(len(raw) // 3, 1000))
     places, trimmed = outliers.among_values(surrogate, z, power, known, simulate)
     found = tuple(sorted([*state.observer.outliers, *places.tolist()]))
     if len(found) > outliers.most_outliers(len(runner.target)):

@@ -47,12 +47,14 @@ def finish(
     assert state.fit is not None
     both = blend([mixture, whole_fit(state, coordinates)], np.array([0.9, 0.1]))
     proposal = tempered_proposal(both, coordinates, state.pool.z.shape[1])
-    count = runner.remaining - min(runner.remaining // 4, 2 * MOST_JUDGES)
-    plain, stage = guide.simulate(replace(state, learned=coordinates), proposal, count)
+    left = guide.supply.remaining
+    count = left - min(left // 4, 2 * MOST_JUDGES)
+    plain, stage = guide.simulate(replace(state, learned=coordinates), proposal, count, True)
     # Neither the fits nor the likelihood will see these.
-    with_held, held = guide.simulate(plain, proposal, runner.remaining)
+    with_held, held = guide.simulate(plain, proposal, guide.supply.remaining, True)
     if runner.stopped or len(stage.z) < LEAST_PAIRS or not len(held.z):
         return with_held
+    proposal = stage.proposal
 
     # Several modes, or a curved ridge, need scores at several points.
     affordable = _VALUES_TO_SCORE / surrogate.likelihood.cost
@@ -96,8 +98,7 @@ def finish(
             wanted, earlier = guide.training_proposal(mixture, 1.0, proposal), surrogate
             surrogate = train(guide, state.observer, raw, wanted, surrogate, True, _MEMBERS)
             z = z if runner.stopped else surrogate.sample(1.0, z)
-        source = proposal.mixture
-        assert source is not None
+        source = held.proposal.on(coordinates)
         verdict = judge(surrogate, z, state.fit, test, held.values[rows], source, source)
     return replace(state, verdict=verdict, surrogates=(earlier, surrogate) if earlier else None)
 

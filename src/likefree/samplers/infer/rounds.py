@@ -14,6 +14,7 @@ from likefree.samplers.infer import neighbours
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.judging import Verdict
 from likefree.samplers.infer.observing import Observer
+from likefree.samplers.infer.supply import Supply
 from likefree.samplers.infer.surrogate import Surrogate
 from likefree.samplers.proposals import Proposal, fit_proposal, tempered_proposal
 from likefree.weighted import normalised
@@ -79,31 +80,35 @@ def round_size(budget: int) -> int:
     return _WAVE * int(np.clip(round(4 * (size / 1000) ** 0.25), 4, 8))
 
 
-def step(state: State, focus: Focus, runner: Runner, simulate: Simulate, end: int) -> State:
+def step(state: State, focus: Focus, supply: Supply, simulate: Simulate, end: int) -> State:
     """Learn from the rounds so far, and simulate another, of a run that ends at `end` calls."""
+    runner = supply.runner
     if len(state.pool) < LEAST_PAIRS:
         state = replace(state, size=2 * state.size)
     else:
         state = _aim(learn(state, focus, QUICK, runner.rng, lambda: runner.stopped), runner)
-    left = end - runner.simulations
+    left = end - supply.simulations
     adapted = state.fit is not None and len(state.pool) > _MOST_TO_ADAPT
     count = left if adapted or left < 1.5 * state.size else state.size
+    if supply.held and not adapted:  # New simulations wait for all that the held ones teach.
+        count = min(count, supply.held)
     stages = simulate(state.proposal, count)
     if state.fit is None or count < left or len(state.pool) + count <= 2 * THOROUGH.rows:
-        return add_round(state, Stage.joined(stages), runner.simulations)
+        return add_round(state, Stage.joined(stages), supply.simulations)
     stage, radius = neighbours.nearest_of(stages, state.fit.neighbourhood, THOROUGH.rows)
     if radius == np.inf:
-        return add_round(state, stage, runner.simulations)
+        return add_round(state, stage, supply.simulations)
     # The earlier rounds must pass the same test.
     within = np.flatnonzero(state.fit.neighbourhood.distances(state.pool.features) <= radius)
-    added = add_round(replace(state, pool=state.pool.select(within)), stage, runner.simulations)
+    added = add_round(replace(state, pool=state.pool.select(within)), stage, supply.simulations)
     return replace(added, pool=state.pool)
 
 
 def add_round(state: State, stage: Stage, simulations: int) -> State:
-    pool = state.pool.add(stage, state.proposal)
+    proposal = stage.proposal
+    pool = state.pool.add(stage, proposal)
     history = (*state.history, {"simulations": simulations})
-    return replace(state, pool=pool, nearest=pool, history=history)
+    return replace(state, pool=pool, nearest=pool, proposal=proposal, history=history)
 
 
 def learn(

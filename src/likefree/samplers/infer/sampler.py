@@ -1,5 +1,6 @@
 """The public function, and the posterior that it returns."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from likefree.arrays import Array, whole_number
+from likefree.errors import InputError
 from likefree.learning import LEAST_PAIRS, THOROUGH
 from likefree.model import Model
 from likefree.results import Posterior, Table
@@ -17,10 +19,12 @@ from likefree.samplers.importance import Pool, Stage
 from likefree.samplers.infer import diagnosis, neighbours, outliers as bad_values, rounds, schedule
 from likefree.samplers.infer.drawing import Draws
 from likefree.samplers.infer.focus import Focus
+from likefree.samplers.infer.guide import Guide
 from likefree.samplers.infer.known import has_likelihood, infer_with_noise
 from likefree.samplers.infer.nuisance import with_nuisance
 from likefree.samplers.infer.observing import Observer
 from likefree.samplers.infer.rounds import State
+from likefree.samplers.infer.supply import Supply
 from likefree.samplers.infer.wide import with_predictions
 from likefree.weighted import normalised
 
@@ -38,6 +42,10 @@ _OUTSIDE = (
     "The observed data lie outside everything that was simulated, so this is the plain ABC result, "
     "without adjustment. The model or the prior may not fit the data; lf.check tells more."
 )
+_NO_SIMULATOR = (
+    "The table has no model to add simulations with, so only its {:,} were used; "
+    "lf.load(path, model) gives a saved table its model."
+)
 _TOO_FEW = "Too few simulations succeeded to learn from, so this is the plain ABC result."
 
 
@@ -48,6 +56,7 @@ def infer(
     simulations: int | None = None,
     interest: str | Iterable[str] | None = None,
     outliers: Literal["set aside", "keep"] = "set aside",
+    revised: bool = False,
     **options: Unpack[Options],
 ) -> Posterior:
     """The posterior, by sequential ABC with learned summaries and a learned local adjustment.
@@ -55,30 +64,49 @@ def infer(
     Raw data also get a learned likelihood of their single values, which takes some seconds.
 
     Args:
-        model: A model, or a table of prior simulations, which then stands for all the rounds.
-        simulations: The hard budget; 20,000 by default, or all the rows of a table.
+        model: A model, or a table of prior simulations.
+        simulations: The hard budget; 20,000 by default, or all the rows of a table. Those that a
+            table or the store holds count in it, so only the difference is simulated.
         interest: The parameters to report. The others are integrated out by simulation.
         outliers: What to do with a few values or summaries that the model cannot produce.
+        revised: Start from the store's simulations even if they were made for other observed data.
     """
-    robust = bad_values.sets_aside(outliers)
+    robust, table = bad_values.sets_aside(outliers), None
+    if revised and options.get("store") is None:
+        raise InputError("revised=True needs the store of the run for the earlier data")
     if isinstance(model, Table):
-        return announce(_from_table(model, observed, simulations, interest, robust, options))
+        table, simulations = _rows_to_use(model, observed, simulations)
+        if simulations == table.simulations:
+            check_table_options(options)
+        if not _needs_model(table, simulations):
+            return announce(_from_table(table, observed, interest, robust, options))
+        assert table.model is not None
+        model = table.model
     require_unknowns(model)
     budget = DEFAULT_SIMULATIONS if simulations is None else simulations
-    if has_likelihood(model, budget):
+    if table is None and has_likelihood(model, budget):
         again = partial(infer, interest=interest, outliers=outliers)
         return infer_with_noise(model, observed, budget, interest, robust, options, again)
     set_aside: dict[str, float] = {}
-    if robust and model.rebuilt and model.structure in ("sample", "series"):
+    if table is None and robust and model.rebuilt and model.structure in ("sample", "series"):
         model, observed, set_aside = _without_extremes(model, observed)
-    runner = Runner(model, observed, simulations=budget, method="infer", **options)
+    runner = Runner(model, observed, simulations=budget, method="infer", revised=revised, **options)
     focus = Focus.on(model.prior, interest)
     runner.settings["interest"] = None if interest is None else list(focus.layout.names)
     runner.settings |= {} if robust else {"outliers": outliers}
     with runner:
-        state, recent = schedule.run(runner, focus, robust)
+        state, recent = runner.carry_on(
+            lambda stored: schedule.run(Supply(runner, stored, table), focus, robust),
+            (table.simulations, table.failures) if table else (0, 0),
+        )
         record = runner.record("enough matches" if runner.remaining else "budget")
-        details = {"prior": model.prior, "model": runner.model, "observed": observed}
+        record = record.with_warnings(*table.warnings) if table else record
+        details = {
+            "prior": model.prior,
+            "model": runner.model,
+            "observed": observed,
+            "table": table,
+        }
         posterior = _posterior(state, focus, record, runner.rng, recent, set_aside, **details)
         return runner.finish(posterior)
 
@@ -98,26 +126,43 @@ def _without_extremes(model: Model, observed: Any) -> tuple[Model, Any, dict[str
     return model.rebuilt(observed), observed, set_aside
 
 
+def _rows_to_use(table: Table, observed: Any, simulations: int | None) -> tuple[Table, int]:
+    """The table as the data see it, with a record of those rows alone, and the budget."""
+    table, made = table.given(observed), table.record
+    # Failures count, unless the rows are only some of those that were made.
+    rows = made.simulations if len(table) == made.simulations - made.failures else len(table)
+    budget = whole_number(simulations or rows, "simulations")
+    if budget < len(table):
+        table, rows = table.remembered(budget, partial(table.take, np.arange(budget))), budget
+    table = copy.copy(table)
+    table.record = replace(made, simulations=rows, failures=rows - len(table))
+    if budget > made.simulations and table.model is None:
+        table.record = table.record.with_warnings(_NO_SIMULATOR.format(rows))
+    return table, max(budget, rows) if table.model else rows
+
+
+def _needs_model(table: Table, budget: int) -> bool:
+    """Whether there are simulations to add, or raw data to learn a likelihood from."""
+    is_raw = table.model is not None and table.model.summary is None and not table.is_weighted
+    learns = is_raw and Guide.affords(budget, table.summaries.shape[1])
+    return budget > table.simulations or bool(learns)
+
+
 def _from_table(
     table: Table,
     observed: Any,
-    simulations: int | None,
     interest: str | Iterable[str] | None,
     robust: bool,
     options: Options,
 ) -> Posterior:
-    check_table_options(options)
-    table = table.given(observed)
-    used = min(len(table), whole_number(simulations or len(table), "simulations"))
     focus, seed = Focus.on(table.prior, interest), seed_from(options.get("rng"))
     rng, target = np.random.default_rng(seed), table.summarise(observed)
-    theta, values = table.theta[:used], table.summaries[:used]
+    theta, values, used = table.theta, table.summaries, len(table)
     z = table.prior.to_normal(theta, rng)
     record = replace(
         table.record,
         method="infer",
         seed=seed,
-        simulations=table.simulations if used == len(table) else used,
         settings={"interest": None if interest is None else list(focus.layout.names)},
     )
     with limit_threads():
@@ -126,14 +171,15 @@ def _from_table(
         stage = Stage(theta, z, values, z[:0], used)
         observer = Observer.fit(values[:1000], z[:1000, focus.needed], target, description)
         stage = observer.record(stage, rng)
-        tested = robust and not (model and model.has_default_summary)
-        if tested and (found := bad_values.among_summaries(stage.values, target)):
+        tested = not (model and model.has_default_summary)
+        found, warnings = schedule.vet(stage.values, target, robust) if tested else ((), ())
+        if found:
             observer = observer.without(found, stage.values, z[:, focus.needed])
         features, origin = observer.features(stage.values), observer.target
         if description is None and not observer.outliers:
             features, origin = with_predictions(table, features, origin)
-        pool = Pool.from_prior(z, features, used, table.weights[:used])
-        state = replace(State.of(pool, observer, focus), target=origin)
+        pool = Pool.from_prior(z, features, used, table.weights)
+        state = replace(State.of(pool, observer, focus), target=origin, warnings=warnings)
         if used >= LEAST_PAIRS:
             state = rounds.learn(state, focus, THOROUGH, rng)
         details = {"prior": table.prior, "model": table.model, "observed": observed, "table": table}
@@ -153,8 +199,7 @@ def _posterior(
     if observer.outliers:
         set_aside = _named_outliers(observer, details["model"], details.get("table"))
     diagnostics: dict[str, Any] = {"learners": {}, "outliers": set_aside}
-    if fit and not fit.extrapolates:
-        record = record.with_warnings(*state.warnings)
+    record = record.with_warnings(*state.warnings)
     if set_aside:
         record = record.with_warnings(bad_values.warning(list(set_aside)))
     details |= {"layout": focus.layout, "record": record, "history": state.history}
