@@ -23,12 +23,16 @@ def finite_array(values: Any, what: str) -> Array:
         raise InputError(f"{what} must be a rectangular array of numbers ({error})") from None
     if array.size == 0:
         raise InputError(f"{what} is empty")
-    bad = ~np.isfinite(array)
-    if bad.any():
-        where = tuple(int(i) for i in np.argwhere(np.atleast_1d(bad))[0])
+    if not all_finite(array):
+        where = tuple(np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist())
         position = where[0] if len(where) == 1 else where
         raise InputError(f"{what} has {np.atleast_1d(array)[where]} at position {position}")
     return array
+
+
+def all_finite(array: Array) -> bool:
+    """A byte search, because `.all()` alone costs more than a quick simulator does."""
+    return 0 not in np.isfinite(array).tobytes()
 
 
 def norm(values: Array, axis: int = -1) -> Array:
@@ -49,6 +53,18 @@ def in_safe_units(rows: Array) -> tuple[Array, Array]:
     norms = norm(rows)
     units = np.where((norms > 1e100) | ((norms > 0) & (norms < 1e-100)), norms, 1.0)
     return rows if (units == 1).all() else rows / units[..., None], units
+
+
+def midranks(rows: Array) -> Array:
+    """Ranks from 1 in each column, averaged over ties. SciPy's stable sort takes thrice as long."""
+    columns, count = np.ascontiguousarray(rows.T), len(rows)
+    order = columns.argsort() + count * np.arange(len(columns))[:, None]
+    ordered, is_new = columns.take(order), np.ones(columns.shape, bool)
+    is_new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    starts, ranks = np.flatnonzero(is_new), np.empty(columns.size)
+    ties = np.diff(starts, append=columns.size)
+    ranks[order.ravel()] = np.repeat(starts % count + (ties + 1) / 2, ties)
+    return ranks.reshape(columns.shape).T
 
 
 def whole_number(value: Any, what: str, least: int = 1) -> int:

@@ -1,6 +1,6 @@
 """Weighted samples, and arrays whose rows go together."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -53,14 +53,15 @@ class Rows:
     """A base for arrays that share their first axis, and are selected and joined together."""
 
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(getattr(self, next(iter(self.__dataclass_fields__))))
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(getattr(self, f.name)[rows] for f in fields(self)))
+        return type(self)(*[getattr(self, name)[rows] for name in self.__dataclass_fields__])
 
     @classmethod
     def joined(cls, *groups: Self) -> Self:
-        return cls(*(np.concatenate([getattr(g, f.name) for g in groups]) for f in fields(cls)))
+        names = cls.__dataclass_fields__
+        return cls(*[np.concatenate([getattr(group, name) for group in groups]) for name in names])
 
 
 class Weighted:
@@ -81,12 +82,12 @@ class Weighted:
     def mean(self) -> Any:
         values = self.values
         mean = np.einsum("i,i...->...", self.weights, values)[()]
-        if np.any(values[0] == values[-1]):  # Rounding must not give a constant a spread.
+        if (values[0] == values[-1]).any():  # Rounding must not give a constant a spread.
             return np.clip(mean, values.min(axis=0), values.max(axis=0))
         return mean
 
     def std(self) -> Any:
-        deviations = np.moveaxis(self.values - self.mean(), 0, -1)
+        deviations = (self.values - self.mean()).transpose(*range(1, self.values.ndim), 0)
         return norm(deviations * np.sqrt(self.weights * self._bessel))
 
     def covariance(self) -> Array:

@@ -23,6 +23,10 @@ class Norm:
     order: int = 2
 
     def __call__(self, summaries: Array) -> Array:
+        if len(self.target) == 1 and self.rotation is None:
+            gaps = summaries[:, 0] - self.target
+            gaps *= 1 / self.scales
+            return np.abs(gaps, out=gaps)
         distances = np.empty(len(summaries))
         step = _NUMBERS_IN_CACHE // len(self.target) + 1
         for start in range(0, len(summaries), step):

@@ -43,12 +43,16 @@ class Mixture:
     def _log_volumes(self) -> Array:
         return np.log(np.diagonal(self._roots, axis1=1, axis2=2)).sum(axis=1)
 
+    @cached_property
+    def _log_factors(self) -> Array:
+        return np.asarray(np.log(self.shares) - 0.5 * self.means.shape[1] * LOG_2PI)[:, None]
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         components = rng.choice(len(self.shares), size=count, p=self.shares)
         points = rng.standard_normal((count, self.means.shape[1]))
         for k, (mean, root) in enumerate(zip(self.means, self._roots, strict=True)):
             rows = np.flatnonzero(components == k)
-            points[rows] = mean + points[rows] @ root.T
+            points[rows] = mean + points.take(rows, 0) @ root.T
         return points
 
     def near(self, points: Array, novelty: float, rng: np.random.Generator) -> Array:
@@ -65,12 +69,14 @@ class Mixture:
     def log_terms(self, points: Array) -> Array:
         """The logarithm of each term of the density, with shape (components, points)."""
         columns = np.ascontiguousarray(points.T)
-        terms = np.empty((len(self.shares), len(points)))
         step = max(64, _NUMBERS_IN_CACHE // max(1, self.means.size))
+        if len(points) <= step:
+            return self.log_kernels(columns - self.means[..., None]) + self._log_factors
+        terms = np.empty((len(self.shares), len(points)))
         for start in range(0, len(points), step):
             offsets = columns[:, start : start + step] - self.means[..., None]
             terms[:, start : start + step] = self.log_kernels(offsets)
-        return terms + (np.log(self.shares) - 0.5 * len(columns) * LOG_2PI)[:, None]
+        return terms + self._log_factors
 
     def log_kernels(self, offsets: Array) -> Array:
         """Each component's log density, less its constant, at offsets (components, d, points)."""
@@ -111,6 +117,12 @@ class Fitter:
         self.root = np.linalg.cholesky(self.covariance)
         self.white = np.linalg.inv(self.root) @ (points - self.centre).T
         self.pairs = np.triu_indices(len(covariance))
+        self._halves = np.where(self.pairs[0] == self.pairs[1], -0.5, -1.0)
+        self._jitter = 1e-6 * np.eye(len(covariance))
+        # Where each entry of a matrix of second moments is among the `products`.
+        self._places = np.empty(covariance.shape, int)
+        self._places[self.pairs] = 1 + len(covariance) + np.arange(len(self._halves))
+        self._places[self.pairs[::-1]] = self._places[self.pairs]
 
     @cached_property
     def products(self) -> Array:
@@ -167,21 +179,21 @@ class Fitter:
         )
 
     def _maximise(self, responsibilities: Array) -> tuple[Array, Array, Array]:
+        """Overwrites the `responsibilities`."""
         d = len(self.centre)
-        weighted = responsibilities * self.weights
+        weighted = np.multiply(responsibilities, self.weights, out=responsibilities)
         sums = weighted @ self.products.T
         counts = sums[:, 0] ** 2 / (np.einsum("kn,kn->k", weighted, weighted) + 1e-300)
-        alive = counts >= min(3.0, counts.max())
-        sums, counts = sums[alive], counts[alive, None, None]
-        mass = sums[:, 0]
-        means = sums[:, 1 : 1 + d] / mass[:, None]
-        second = np.empty((len(mass), d, d))
-        second[:, *self.pairs] = second[:, *self.pairs[::-1]] = sums[:, 1 + d :] / mass[:, None]
-        covariances = second - means[:, :, None] * means[:, None, :]
+        if counts.min() < 3:
+            alive = counts >= min(3.0, counts.max())
+            sums, counts = sums[alive], counts[alive]
+        mass, counts, averages = sums[:, 0], counts[:, None, None], sums / sums[:, :1]
+        means = averages[:, 1 : 1 + d]
+        covariances = averages.take(self._places, 1) - means[:, :, None] * means[:, None, :]
         shares = mass / mass.sum()
         # One imaginary point of the average shape keeps small components from collapsing.
         pooled = (shares @ covariances.reshape(len(mass), -1)).reshape(d, d)
-        return shares, means, (counts * covariances + pooled) / (counts + 1) + 1e-6 * np.eye(d)
+        return shares, means, (counts * covariances + pooled) / (counts + 1) + self._jitter
 
     def _log_terms(self, weights: Array, means: Array, covariances: Array) -> Array:
         precisions = np.linalg.inv(covariances)
@@ -189,7 +201,7 @@ class Fitter:
         constant = np.log(weights) - 0.5 * (
             np.linalg.slogdet(covariances)[1] + (linear * means).sum(axis=1)
         )
-        square = precisions[:, *self.pairs] * np.where(self.pairs[0] == self.pairs[1], -0.5, -1.0)
+        square = precisions[:, *self.pairs] * self._halves
         return np.concatenate([constant[:, None], linear, square], axis=1) @ self.products
 
 

@@ -23,11 +23,15 @@ def nearest_rows(distances: Array, count: int | None = None) -> Array:
 
     A fixed lottery settles ties, since the order of the rows may mean something.
     """
-    rows = np.arange(len(distances))
-    if count is not None and count < len(rows):
+    if count is not None and count < len(distances):
         rows = np.flatnonzero(distances <= kth_smallest(distances, count))
-    rows = np.random.default_rng(0).permutation(rows)
-    return rows[np.argsort(distances[rows], stable=True)[:count]]
+    else:
+        rows = np.arange(len(distances))
+    ordered = rows[distances[rows].argsort()]
+    if not (distances[ordered[1:]] > distances[ordered[:-1]]).all():
+        rows = np.random.default_rng(0).permutation(rows)
+        ordered = rows[distances[rows].argsort(stable=True)]
+    return ordered[:count]
 
 
 def nearest_squares(points: Array, rows: Array, count: int) -> Array:

@@ -99,7 +99,7 @@ class Selection:
         self.held = np.arange(len(pairs)) % _HELD_OUT == _HELD_OUT - 1
         self.test = replace(pairs, weights=pairs.weights * relevance)[self.held & (relevance > 0)]
         self.candidates: list[Candidate] = []
-        self.scores = np.empty(0)
+        self._shares = self.scores = np.empty(0)  # Those of the candidates' stack.
         self._best_components: dict[type, int] = {}
         self._training: dict[int, Pairs] = {}
 
@@ -128,7 +128,7 @@ class Selection:
                     self._admit(self._fit(Experts, leader.rows, components))
 
     def chosen(self) -> tuple[list[Candidate], Array]:
-        shares = self._stacked(self.candidates)[0]
+        shares = self._shares
         kept = np.flatnonzero(shares > _LEAST_SHARE)
         return [self.candidates[k] for k in kept], shares[kept] / shares[kept].sum()
 
@@ -162,18 +162,16 @@ class Selection:
 
     def _admit(self, candidate: Candidate) -> float:
         """Keep a candidate only if it improves the stack, and return by how much it does."""
-        scores = self._stacked([*self.candidates, candidate])[1]
+        every = np.array([own.scores for own in (*self.candidates, candidate)])
+        shares, scores = stacking_shares(every, self.test.weights)
         gained = gain(scores, self.scores, self.test.weights) if self.candidates else np.inf
         if gained > 0:
             self.candidates.append(candidate)
-            self.scores = scores
+            self._shares, self.scores = shares, scores
         return gained
 
-    def _stacked(self, candidates: list[Candidate]) -> tuple[Array, Array]:
-        return stacking_shares(np.array([c.scores for c in candidates]), self.test.weights)
-
     def _leader(self) -> Candidate:
-        return self.candidates[int(np.argmax(self._stacked(self.candidates)[0]))]
+        return self.candidates[int(self._shares.argmax())]
 
     def _training_pairs(self, rows: int) -> Pairs:
         if rows not in self._training:

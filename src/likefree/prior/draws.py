@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from likefree.arrays import Array
+from likefree.arrays import Array, midranks
 from likefree.prior.joint import Constrainable
 from likefree.prior.layout import Layout
 from likefree.prior.univariate import Marginal, normal_scores
@@ -23,9 +23,8 @@ def dependent_pairs(theta: Array) -> list[tuple[int, int]]:
     rows, width = theta[::step], theta.shape[1]
     if width < 2:
         return []
-    pairs = zip(np.sort(rows.T), rows.T, strict=True)
-    ranks = np.array([np.searchsorted(s, x) + np.searchsorted(s, x, "right") for s, x in pairs])
-    scores = np.vstack([ranks, np.abs(ranks - len(rows))]).astype(float)
+    ranks = midranks(rows).T
+    scores = np.vstack([ranks, np.abs(ranks - (len(rows) + 1) / 2)])
     scores -= scores.mean(axis=1, keepdims=True)
     scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-300
     sizes = np.triu(np.abs(scores @ scores.T).reshape(2, width, 2, width).max(axis=(0, 2)), 1)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from likefree.arrays import Array, Seed, whole_number
+from likefree.arrays import Array, Seed, all_finite, whole_number
 from likefree.errors import InputError
 from likefree.prior.factors import Conditional, Factor, as_distribution
 from likefree.prior.functions import ByName
@@ -264,6 +264,6 @@ def _invalid(name: str) -> InputError:
 
 
 def _checked(values: Array, name: str, integer: bool) -> Array:
-    if not np.isfinite(values).all():
+    if not all_finite(values):
         raise _invalid(name)
     return values.astype(np.int64) if integer else values

@@ -109,7 +109,9 @@ class Layout:
     def pack(self, values: Mapping[str, Array], count: int) -> Array:
         theta = np.empty((count, self.width), order="F")
         for name, columns in self._columns.items():
-            theta[:, columns] = np.reshape(values[name], (count, columns.stop - columns.start))
+            theta[:, columns] = np.asarray(values[name]).reshape(
+                count, columns.stop - columns.start
+            )
         return theta
 
 

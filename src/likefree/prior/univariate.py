@@ -140,8 +140,7 @@ class Univariate:
     def _inside(self, values: Array) -> Array:
         if self.discrete:
             return values
-        lower, upper = self._interior
-        return np.asarray(np.minimum(np.maximum(values, lower, out=values), upper, out=values))
+        return values.clip(*self._interior, out=values)
 
 
 class Marginal:

@@ -13,6 +13,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 _VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_PROCESSORS = os.cpu_count() or 1
 
 
 def limit_threads() -> AbstractContextManager[Any]:
@@ -30,7 +31,7 @@ def _threads() -> int:
     """BLAS reads these only as it loads, and a Dask cluster, for one, sets them later."""
     for name in (*_VARIABLES, "OMP_NUM_THREADS"):
         if (value := os.environ.get(name, "")).isdecimal() and int(value):
-            return min(int(value), os.cpu_count() or 1)
+            return min(int(value), _PROCESSORS)
     return 1
 
 

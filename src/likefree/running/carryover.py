@@ -42,6 +42,8 @@ class HeldArrays:
         first, rewritten = self._first or before, []
         self._first = first if self.calls_left else {}
         for key, (_, array) in self._arrays.items():
+            if array.tobytes() == before[key].tobytes():
+                continue
             same = (array == before[key]) | ((array != array) & (before[key] != before[key]))
             if len(changed := np.flatnonzero(~same)):
                 # A log is filled from front to back, and may have no room for another call.

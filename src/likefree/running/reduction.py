@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from likefree.arrays import Array
+from likefree.arrays import Array, all_finite
 from likefree.data import (
     Shapes,
     agree,
@@ -103,7 +103,7 @@ class Reduction:
         if arrays is None:
             return None
         shapes = _shapes(arrays)
-        if not (all(map(_finite, arrays)) or self._is_finite_where_seen(arrays, shapes)):
+        if not (all(map(all_finite, arrays)) or self._is_finite_where_seen(arrays, shapes)):
             return None
         if self._matching.is_ragged:
             return self._key_to(data)
@@ -131,7 +131,7 @@ class Reduction:
                 self._labels.check(data, count)
             self._summary_shapes.add(shapes)
             return _join_columns(arrays, count)
-        if all(map(_finite, arrays)):
+        if all(map(all_finite, arrays)):
             return self._summarise_batch(data, arrays, shapes)
         flat, seen = _join_columns(arrays, count), self._matching.seen(shapes)
         finite = np.asarray(np.isfinite(flat if seen is None else flat[:, seen]).all(axis=1))
@@ -155,7 +155,7 @@ class Reduction:
             if self._keep_data and seen is not None:
                 needed = np.append(np.ones(values.shape[1] - kept, bool), seen)
         checked = values if needed is None else values[:, needed]
-        if width and _finite(checked):
+        if width and all_finite(checked):
             return values, 0
         failed = ~np.isfinite(checked).all(axis=1) | (not width)
         values[failed] = np.nan
@@ -182,7 +182,7 @@ class Reduction:
 
     def _is_finite_where_seen(self, arrays: list[Array], shapes: Shapes) -> bool:
         seen = self._matching.seen(shapes)
-        return seen is not None and _finite(np.concatenate(arrays, axis=None)[seen])
+        return seen is not None and all_finite(np.concatenate(arrays, axis=None)[seen])
 
     def _distances(self, samples: Array) -> Array:
         """A discrepancy sees the rows that have no gap in the observed sample."""
@@ -221,11 +221,11 @@ class Reduction:
             return None
         row, shapes = _flat_copy(arrays, data), _shapes(arrays)
         if shapes not in self._summary_shapes:
-            if not (_finite(row) or self._is_finite_where_seen(arrays, shapes)):
+            if not (all_finite(row) or self._is_finite_where_seen(arrays, shapes)):
                 return None  # A failure may have any shape.
             self._note(data, shapes)
             self._summary_shapes.add(shapes)
-        if self._labelled and _finite(row):
+        if self._labelled and all_finite(row):
             self._labelled = not self._matching.is_plain and self._labels.check(data)
         return row.tobytes()
 
@@ -234,10 +234,10 @@ class Reduction:
         row, shapes = _flat_copy(arrays, result), _shapes(arrays)
         if shapes not in self._summary_shapes:
             partial = self._compared is not None and len(self._compared) == len(row)
-            if not _finite(row[self._compared] if partial else row):
+            if not all_finite(row[self._compared] if partial else row):
                 return None
             self._summary_shapes.add(shapes)
-        if self._labelled and _finite(row):
+        if self._labelled and all_finite(row):
             self._labelled = self._labels.check(result)
         return row.tobytes()
 
@@ -277,11 +277,6 @@ def assemble(pieces: Sequence[Any], edges: Sequence[int]) -> Array:
 def _described(seen: set[Shapes]) -> list[Description]:
     found = [*map(Description.of_shapes, seen)]
     return found if len(found) < 2 else [*set(found)][:2]
-
-
-def _finite(array: Array) -> bool:
-    """A byte search, because `.all()` alone costs more than a quick simulator does."""
-    return 0 not in np.isfinite(array).tobytes()
 
 
 def _arrays(result: Any) -> list[Array]:

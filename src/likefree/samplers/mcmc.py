@@ -116,8 +116,9 @@ def step(state: State, kernel: Kernel, runner: Runner) -> tuple[State, Moves | N
     rng, prior, proposal = runner.rng, runner.model.prior, kernel.proposal
     if walking := steps % 2:
         # Coordinates that the data say nothing about are drawn anew from the prior.
-        new, here = rng.standard_normal(z.shape), z[:, proposal.fitted]
-        new[:, proposal.fitted] = there = here + new[:, proposal.fitted] @ kernel.root
+        new, fitted = rng.standard_normal(z.shape), proposal.fitted
+        here = z[:, fitted]
+        new[:, fitted] = there = here + new[:, fitted] @ kernel.root
         log_odds = 0.5 * np.einsum("ij,ij->i", here - there, here + there)
     else:
         if not len(ahead[0]):
@@ -125,23 +126,25 @@ def step(state: State, kernel: Kernel, runner: Runner) -> tuple[State, Moves | N
             ahead = draws, proposal.log_ratio(draws)
         new, new_ratios = ahead[0][-count:], ahead[1][-count:]
         log_odds, ahead = log_ratios - new_ratios, (ahead[0][:-count], ahead[1][:-count])
-    chains = np.flatnonzero(log_odds + rng.standard_exponential(count) > 0)
-    theta = prior.from_normal(new[chains])
+    chains = (log_odds + rng.standard_exponential(count) > 0).nonzero()[0]
+    theta = prior.from_normal(new.take(chains, 0))
     if prior.where is not None:
         allowed = prior.allows(theta)
         chains, theta = chains[allowed], theta[allowed]
     values = runner.run(theta)
     if len(values) < len(theta):
         return state, None
-    rows = np.flatnonzero(~np.isnan(values[:, 0]))
-    distances = kernel.metric(values[rows])
-    hits = distances <= kernel.tolerance
-    if not len(rows := rows[hits]):
+    if runner.failures:
+        worked = ~np.isnan(values[:, 0])
+        chains, theta, values = chains[worked], theta[worked], values[worked]
+    distances = kernel.metric(values)
+    if not len(rows := (distances <= kernel.tolerance).nonzero()[0]):
         return State(z, log_ratios, ahead, steps + 1), None
     z, log_ratios, moved = z.copy(), log_ratios.copy(), chains[rows]
-    z[moved] = new[moved]
-    log_ratios[moved] = proposal.log_ratio(new[moved]) if walking else new_ratios[moved]
-    moves = Moves(theta[rows], values[rows], distances[hits], moved, np.full(len(rows), steps + 1))
+    z[moved] = new = new.take(moved, 0)
+    log_ratios[moved] = proposal.log_ratio(new) if walking else new_ratios[moved]
+    when = np.full(len(rows), steps + 1)
+    moves = Moves(theta.take(rows, 0), values.take(rows, 0), distances[rows], moved, when)
     return State(z, log_ratios, ahead, steps + 1), moves
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from likefree.arrays import Array
+from likefree.arrays import Array, midranks
 from likefree.distances import fit_norm
 from likefree.learning import (
     Scaling,
@@ -48,10 +48,8 @@ def _normal_scores(rows: Array) -> Array:
     Ranks alone cannot tell a row that is a little beyond the others from one that is far beyond.
     Each column has two extreme rows, so many columns would then keep the p-value from being small.
     """
-    from scipy.stats import rankdata
-
     count = len(rows)
-    normal = ndtri((rankdata(rows, axis=0) - 0.5) / count)
+    normal = ndtri((midranks(rows) - 0.5) / count)
     inner = min(max(count // 10, 8), count - 1)
     step = ndtri(1 - 1.5 / count) - ndtri(1 - (inner + 0.5) / count)
     ordered, columns = np.sort(rows, axis=0), np.arange(rows.shape[1])

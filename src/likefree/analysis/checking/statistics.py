@@ -229,7 +229,7 @@ def _dependence(name: str, x: Array, scores: Array) -> Iterator[Group]:
     n = x.shape[1]
     lags = np.array([lag for lag in _LAGS if lag <= n // 4])
     for kind, series in (("dependence", scores), ("clustering", np.abs(scores))):
-        covariances = summaries.autocovariances(series, [0, *lags])
+        covariances = summaries.autocovariances(series, np.append(0, lags))
         yield Group(kind, name, covariances[:, 1:] / covariances[:, :1], lags)
     bands, widths = summaries.periodogram_bands(x), np.diff(summaries.band_edges(n))
     relative = np.maximum(bands - (bands @ widths / widths.sum())[:, None], -60)
