@@ -108,6 +108,27 @@ def test_a_result_says_that_the_simulator_has_no_noise(simulator, batched, metho
     assert sum(rows) == posterior.simulations <= 1000
 
 
+@pytest.mark.parametrize(
+    ("simulator", "warns"),
+    [
+        (lambda rng, p: [rng.normal(p), np.random.default_rng(42).normal(p)], True),
+        (lambda rng, p: [rng.binomial(9, p), seeded_globally(rng, p)], True),
+        (lambda rng, p: [rng.normal(p), seeded_inside_numba(p)], True),
+        (lambda rng, p: [rng.normal(p), *np.random.default_rng(42).normal(size=3)], False),
+        (lambda rng, p: rng.normal(p * np.random.default_rng(42).normal(size=3)), False),
+        (lambda rng, p: handed_on(rng).poisson(20 * p * np.geomspace(1e-4, 1, 200)), False),
+        (lambda rng, p: p + np.append(0, rng.normal(size=3)), False),
+    ],
+    ids=["NumPy", "global", "Numba", "constants", "covariates", "counts", "known start"],
+)
+def test_a_seed_that_is_fixed_for_only_some_values_is_noticed(simulator, warns):
+    for seed in range(5):
+        rows = []
+        table = lf.simulate(lf.Model(counted(simulator, rows), CHANCE), 300, rng=seed)
+        assert says(table, "values have no noise") == bool(table.warnings) == warns
+        assert sum(rows) == len(table) == 300
+
+
 def test_a_program_without_a_seed_or_noise():
     model = lf.Model(lf.external([shutil.which("echo"), "{mu}"]), PRIOR)
     assert says(lf.simulate(model, 64, rng=1), "has no noise")

@@ -18,6 +18,7 @@ from likefree.arrays import Array
 from likefree.running.references import GENERATORS, Variable, is_installed
 
 _MT19937_BYTES = 4 * 625  # Its words and its position.
+_SEEDERS = {"default_rng", "Generator", "RandomState", "Random", "seed", "manual_seed", "PRNGKey"}
 
 
 class Source(NamedTuple):
@@ -64,6 +65,11 @@ def mentioned_sources(variables: Iterable[Variable]) -> dict[str, Source]:
                     seen.add(generator)
                     sources[f"{variable.name} #{len(seen)}"] = _source(generator)
     return sources
+
+
+def names_a_seeder(variables: Iterable[Variable]) -> bool:
+    """Whether the code can start a generator from a seed, which may be the same in every call."""
+    return any(variable.name.rpartition(".")[2] in _SEEDERS for variable in variables)
 
 
 def _draws_from(part: Any) -> str | None:

@@ -24,7 +24,7 @@ import numpy as np
 from likefree.errors import SimulationError
 from likefree.prior import Copiers, cheap_copiers, is_mutable
 from likefree.running.carryover import HeldArrays
-from likefree.running.generators import Source, global_sources, mentioned_sources
+from likefree.running.generators import Source, global_sources, mentioned_sources, names_a_seeder
 from likefree.running.references import GENERATORS, MOST_BYTES, Contents, Variable
 from likefree.running.streams import Start
 
@@ -46,6 +46,7 @@ class Evidence:
     batch_noise: str = ""  # As in `BatchGenerator.noise`, for a run's first batch.
     checksum: int = 0  # Of the states in which a single call left the other generators it used.
     changed: str = ""  # A fixed object that was changed, and had not been copied.
+    may_reseed: bool = False  # As in `names_a_seeder`.
 
 
 class Isolation:
@@ -54,6 +55,7 @@ class Isolation:
     def __init__(self, variables: list[Variable], fixed: Mapping[str, Any], watch: bool) -> None:
         self.sources, self._watch_globals = mentioned_sources(variables), watch
         self._fixed, self._copiers = fixed, cheap_copiers(fixed)
+        self._may_reseed = names_a_seeder(variables)
         self._generators = {
             id(p): p for v in variables for p in v.parts if isinstance(p, GENERATORS)
         }
@@ -78,6 +80,7 @@ class Isolation:
         self, starts: Iterator[Start], stage: int, trial: bool, evidence: Evidence
     ) -> Iterator[tuple[Iterator[Start], Copiers]]:
         """One task's starts, which seed the generators as they are read, and what to copy."""
+        evidence.may_reseed = self._may_reseed
         # Looking costs as much as a whole step of MCMC, so later stages are only sampled.
         watching = self._watch_globals and (trial or stage < 16 or stage % 64 == 0)
         if not (trial or watching or self.sources or self._checksums):

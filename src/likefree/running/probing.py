@@ -1,8 +1,9 @@
 """Finding out whether a simulator has noise, and whether the rows of a batch share theirs.
 
 Most simulators show both in a run's first calls, by how they draw from `rng`, and that costs
-nothing. The others are *probed*: called twice, under two streams, at a few draws from the prior.
-What is decided depends on the seed and the budget alone.
+nothing. The others, and those whose code may fix a seed for part of their noise, are *probed*:
+called twice, under two streams, at a few draws from the prior. What is decided depends on the seed
+and the budget alone.
 
 A probe's batch holds each draw four times, and draws from `rng` with an axis for the rows are the
 same in both calls. If rows are independent, each goes up or down from one call to the other by
@@ -32,6 +33,11 @@ _NO_NOISE = (
     "from it is as narrow as the tolerance and ignores chance. Draw its randomness, or add "
     "measurement error, from its `rng` argument, and set no fixed seed inside it."
 )
+_SOME_WITHOUT_NOISE = (
+    "Some of the simulated values have no noise: they follow the parameters, but were the same "
+    "under different seeds, so a posterior that rests on them may be far too narrow. If the "
+    "simulator sets a fixed seed for them, draw from its `rng` argument instead."
+)
 _UNSEEDED = (
     "The simulator's noise comes from a source that likefree cannot seed, so the seed will not "
     "repeat this run, and workers that start that source from one seed repeat each other. "
@@ -55,7 +61,7 @@ class Probe:
         self._batched, self._copies = batched, _COPIES if batched else 1
         self.first_units = 1 if batched else _FIRST_CALLS
         self._same_twice = self._drew_from_rng = self._unseeded = self._maybe_shared = False
-        self._changed, self.drew = "", False
+        self._changed, self.drew, self._some_without_noise = "", False, False
 
     @property
     def noiseless(self) -> bool:
@@ -64,6 +70,8 @@ class Probe:
     def warnings(self) -> Iterator[str]:
         if self.noiseless:
             yield _NO_NOISE
+        if self._some_without_noise:
+            yield _SOME_WITHOUT_NOISE
         if self._unseeded:
             yield _UNSEEDED
         if self._maybe_shared:
@@ -95,7 +103,8 @@ class Probe:
         found = outcome.evidence
         if self._batched:
             return found.batch_noise == "own" and not found.checksum
-        return found.first_draw is not None and found.first_draw < self.first_units
+        drew = found.first_draw is not None and found.first_draw < self.first_units
+        return drew and not found.may_reseed
 
     def run(
         self,
@@ -134,6 +143,13 @@ class Probe:
             if one.shape[2] * 0.5**agreements < _LEVEL:
                 raise InputError(_SHARED)
             grows = number > 0 and self.is_cleared_by(calls[0][1][0])  # Every draw, with the batch.
+            if not self._batched and moved.any() and any(found.may_reseed for found in evidence):
+                # Constants never move either, so a value must also differ from draw to draw.
+                still = np.sort(one[:, 0, ~moved.any(axis=(0, 1))], axis=0)
+                levels = 1 + (still[1:] > still[:-1]).sum(axis=0).max(initial=-1)
+                self._some_without_noise = bool(levels >= _DISTINCT_RESULTS)
+                if not self._some_without_noise and levels > (number > 0):
+                    continue
             if (apart or grows) and not agreements if self._batched else noise:
                 return
             self._maybe_shared = bool(done == most and 0 < agreements == (copies - 1) * done)
