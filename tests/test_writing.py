@@ -1,12 +1,15 @@
 """Every writer is atomic, and spares stores and inputs."""
 
+import csv
 import gzip
 import os
+import shutil
 import sqlite3
 import threading
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 from fragile import OBSERVED, fingerprint, normal_model
 
@@ -81,6 +84,31 @@ def test_a_file_that_was_read_is_spared(write, tmp_path):
     with pytest.raises(lf.InputError, match=r"an input|not a likefree file"):
         write(tmp_path / "given.csv")
     assert contents(tmp_path) == before
+
+
+@every_writer
+def test_data_that_another_library_read_are_spared(write, tmp_path):
+    frame = pd.DataFrame({"day": [1, 2], "cases": [3.5, 8.0]})
+    frame.to_csv("plain.csv", index=False)
+    frame.to_csv("zipped.csv.gz", index=False)
+    frame.to_csv("as_r_does.csv", index=False, quoting=csv.QUOTE_NONNUMERIC)
+    frame.to_parquet("binary.parquet")
+    np.savetxt("bare.csv", OBSERVED)
+    before = contents(tmp_path)
+    for name in before:
+        with pytest.raises(lf.InputError, match=r"did not write|not a likefree file"):
+            write(name)
+    assert contents(tmp_path) == before
+
+
+@every_writer
+@pytest.mark.parametrize("name", ["earlier", "earlier.gz"])
+def test_what_an_earlier_process_wrote_is_replaced(write, name, tmp_path):
+    write("first" + name)
+    copy = shutil.copyfile("first" + name, tmp_path / name)
+    inode = copy.stat().st_ino
+    write(name)
+    assert copy.stat().st_ino != inode
 
 
 def test_a_notebook_may_write_and_read_its_own_file_repeatedly():

@@ -17,10 +17,10 @@ from likefree.files.layout import BYTES_PER_CELL, lay_out
 from likefree.files.sheet import Request, Sheet
 from likefree.files.text import read_text
 from likefree.files.totals import leave_out_total_rows
-from likefree.files.writing import protect_input
+from likefree.files.writing import GZIP, protect_input
 
 SIZE_LIMIT = 500_000_000
-_GZIP, _ZIP, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _FORMULA = re.compile(rb'<c r="(\w+)"([^>]*)><f\b[^>]*?(?:/>|>[^<]*</f>)(?:<v>([^<]*))?')
 
 
@@ -47,7 +47,7 @@ def read_sheet(path: str | os.PathLike[str], **options: Any) -> Sheet:
 def _unpacked(request: Request) -> tuple[bytes, zipfile.ZipFile | None]:
     """The file's bytes, and its parts if it is a workbook in zip form."""
     with open(request.source, "rb") as raw, gzip.open(raw) as unzipped:
-        content = (unzipped if raw.peek().startswith(_GZIP) else raw).read(SIZE_LIMIT + 1)
+        content = (unzipped if raw.peek().startswith(GZIP) else raw).read(SIZE_LIMIT + 1)
     zipped = content.startswith(_ZIP) and len(content) <= SIZE_LIMIT
     archive = zipfile.ZipFile(io.BytesIO(content)) if zipped else None
     if (sum(part.file_size for part in archive.filelist) if archive else len(content)) > SIZE_LIMIT:

@@ -1,11 +1,13 @@
-"""The one way to write a file: atomically, and never over a store or an input."""
+"""The one way to write a file: atomically, and never over a store or a user's data."""
 
 import csv
 import gzip
 import io
 import os
+import re
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +20,7 @@ from likefree.files.cells import is_word
 
 PathLike = str | os.PathLike[str]
 
+GZIP = b"\x1f\x8b"
 _SQLITE_HEADER = b"SQLite format 3\0"
 # Files that this process has read, and those that it wrote itself and so may write again.
 _inputs: set[tuple[int, ...]] = set()
@@ -53,6 +56,8 @@ def check_output(path: PathLike, *, database: bool = False) -> None:
         elif target.is_file() and not database and _is_database(target):
             what = "the store of a run, a saved result or another database"
             problem = f"that would overwrite {what}; choose another name"
+        elif target.is_file() and not database and not _is_replaceable(target):
+            problem = "likefree did not write the file there; delete it or choose another name"
     if problem:
         raise InputError(f"cannot write {os.fspath(path)}: {problem}")
 
@@ -108,6 +113,21 @@ def _is_stream(path: PathLike) -> bool:
 def _is_database(path: Path) -> bool:
     with open(path, "rb") as file:
         return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+
+
+def _is_replaceable(path: Path) -> bool:
+    """Whether it is empty, a web page, or as `write_csv` leaves one. Others may hold data."""
+    with suppress(gzip.BadGzipFile, zlib.error, EOFError, ValueError):
+        with open(path, "rb") as raw, gzip.open(raw) as unzipped:
+            file = unzipped if raw.peek().startswith(GZIP) else raw
+            first, *rows = [file.readline(2**24), *file.readlines(2**16)]
+        start = first.strip() or b"".join(rows).lstrip()
+        if not start or start.startswith(b"<!DOCTYPE html>"):
+            return True
+        cells = [cell for row in rows for cell in row.decode().removesuffix("\n").split(",")]
+        quoted = re.fullmatch(rb'("[^"]*")+(,("[^"]*")+)*\n', first)
+        return bool(quoted) and all(repr(float(cell)) == cell for cell in cells)
+    return False
 
 
 @contextmanager
