@@ -1,6 +1,7 @@
 """The regular runs of times that some given times may have been taken from."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -26,13 +27,11 @@ def regular_times(times: Array) -> Iterator[Array]:
         return
     runs = [_even(times)]
     if times.dtype == "M8[D]":
-        months, days = times.astype("M8[M]"), np.timedelta64(1, "D")
-        for shift in (0, 1):  # The same day of each month, or its last.
-            offsets = times - (months + shift)
-            if (offsets == offsets[0]).all() and (run := _even(months)) is not None:
-                runs.append(run + shift + offsets[0])
+        for months, day in _monthly(times):
+            if (run := _even(months)) is not None:
+                runs.append(run + day)
         daily, only_weekdays = runs[0], len(times) > 10 and np.is_busday(times).all()
-        if daily is not None and daily[1] - daily[0] == days and only_weekdays:
+        if daily is not None and daily[1] - daily[0] == np.timedelta64(1, "D") and only_weekdays:
             runs.append(daily[np.is_busday(daily)])
     yield from sorted((run for run in runs if run is not None), key=len)
 
@@ -49,14 +48,19 @@ def following_times(times: Array, count: int) -> Array:
         return run
     ahead, steps = np.arange(1, count + 1), np.diff(run)
     if run.dtype == "M8[D]":
-        months = run.astype("M8[M]")
-        for shift in (0, 1):
-            if ((offsets := run - (months + shift)) == offsets[0]).all():
-                return np.asarray(months[-1] + ahead * (months[1] - months[0]) + shift + offsets[0])
+        for months, day in _monthly(run):
+            return np.asarray(months[-1] + ahead * (months[1] - months[0]) + day)
         if (steps != steps[0]).any():
             return np.asarray(np.busday_offset(run[-1], ahead))
     later = run[-1] + ahead * steps[0]
     return np.asarray(later.round(12) if run.dtype.kind == "f" else later)
+
+
+def _monthly(days: Array) -> Iterator[tuple[Array, Any]]:
+    """Months and one offset from them, if these are the same day of each month, or its last."""
+    for months in (days.astype("M8[M]"), days.astype("M8[M]") + 1):
+        if ((offsets := days - months) == offsets[0]).all():
+            yield months, offsets[0]
 
 
 def _even(times: Array) -> Array | None:

@@ -199,17 +199,13 @@ def squeezed(shapes: Shapes) -> Shapes:
     return ((len(shapes), *shapes[0]),) if len(shapes) > 1 and len(set(shapes)) == 1 else shapes
 
 
-def shapes_of(data: Any) -> Shapes:
-    return squeezed(tuple(array.shape for array in arrays_in(data)))
-
-
 def rows_in(data: Any) -> int:
     """The length of the longest numeric part."""
     return max((len(array) for array in arrays_in(data) if array.ndim), default=0)
 
 
-def size_of(shapes: Shapes) -> int:
-    return sum(map(math.prod, shapes))
+def size_of(data: Any) -> int:
+    return sum(array.size for array in arrays_in(data))
 
 
 def describe_shapes(shapes: Shapes) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -19,7 +20,7 @@ from likefree.data import (
     named_arrays,
     squeezed,
 )
-from likefree.errors import InputError
+from likefree.errors import InputError, first_few
 from likefree.outputs import Outputs
 
 Structure: TypeAlias = Literal["sample", "series", "strata"]
@@ -215,14 +216,13 @@ class Description:
         parts = [
             f"{p.name} {p.shape}".strip() if p.shape else p.name or "one value" for p in self.parts
         ]
-        facts = [", ".join(parts[:_MOST_LISTED]) + " and more" * (len(parts) > _MOST_LISTED)]
+        facts = [first_few(parts, _MOST_LISTED)]
         labels = next((part.labels for part in self.parts if part.labels is not None), None)
         facts += [] if labels is None else [f"from {labels[0]} to {labels[-1]}"]
         if self.has_gaps:
-            names, gaps = self.place_names(), np.flatnonzero(~self.observed)
-            listed = ", ".join(names[k] for k in gaps[:_MOST_LISTED])
-            more = " and more" * (len(gaps) > _MOST_LISTED)
-            facts.append(f"{len(gaps):,} of {self.full_size:,} values missing: {listed}{more}")
+            gaps = [*compress(self.place_names(), ~self.observed)]
+            listed = first_few(gaps, _MOST_LISTED)
+            facts.append(f"{len(gaps):,} of {self.full_size:,} values missing: {listed}")
         return "; ".join(facts)
 
     def warnings(self, summaries: "Description | None", whole_sample: bool) -> Iterator[str]:

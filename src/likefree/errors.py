@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -39,6 +40,12 @@ class Interrupted(KeyboardInterrupt):
 
 class LikefreeWarning(UserWarning):
     """A result needs care. The same text is kept in the result's `warnings`."""
+
+
+def first_few(items: Sequence[str], most: int) -> str:
+    """A list for a message, as in "a, b and 3 more"."""
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def warn(message: str) -> None:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import filterfalse, islice
 
+from likefree.errors import first_few
+
 SAMPLED = 200  # So many rows, or columns, show what a file is like.
 _NUMBER = r"[+-]?((\d+|[1-9]\d{0,2}([ 'G])\d{3}(\3\d{3})*)([M]\d*)?|[M]\d+)(([eE][+-]?|D[+-])\d+)?"
 _SPELLINGS = {m: re.compile(_NUMBER.replace("M", m).replace("G", g)) for m, g in (".,", ",.")}
@@ -76,8 +78,7 @@ def quoted(text: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(quoted(name) for name in names[:12])
-    return shown if len(names) <= 12 else f"{shown} and {len(names) - 12} more"
+    return first_few([*map(quoted, names)], 12)
 
 
 def shown(line: int, cells: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.errors import InputError
+from likefree.errors import InputError, first_few
 from likefree.files import cells as text
 from likefree.files.cells import SAMPLED, fold, is_missing, listed, quoted, readings, split_unit
 
@@ -141,7 +141,7 @@ class Sheet:
         self._read.add(j := self.find(name))
         if "" in (cells := self.cells(j)):
             raise self._bad_cell(j, cells.index(""))
-        return np.array([" ".join(unicodedata.normalize("NFC", c).split()) for c in cells], object)
+        return np.array(self._tidy_cells(j), object)
 
     def numbers(self, names: Sequence[str] | None = None, *, missing: bool = False) -> Array:
         """A (rows, columns) matrix, by default of `value_names`. With `missing`, gaps are NaN."""
@@ -174,26 +174,25 @@ class Sheet:
             raise self.request.error("has no numbers to use")
         if len(places) == values.size:
             raise self._bad_cell(*places[0][::-1])
-        self._note_missing(places)
+        if places:
+            several = len({j for _, j in places}) > 1
+            shown = [
+                f"line {self.lines[i]}" + (f" in {quoted(self.names[j])}" if several else "")
+                for i, j in places
+            ]
+            count = "1 value is" if len(places) == 1 else f"{len(places):,} values are"
+            self.notes.append(f"{count} missing: {first_few(shown, 12)}")
         return values
 
     def words(self, j: int) -> Array:
         """A column of text, with "" for a missing value."""
-        cells = [" ".join(unicodedata.normalize("NFC", c).split()) for c in self.cells(j)]
+        cells = self._tidy_cells(j)
         if len({*cells}) < len(cells) or not self._read:  # Or else it only names the rows.
             self._read.add(j)
         return np.array(["" if _is_absent(cell) else cell for cell in cells])
 
-    def _note_missing(self, places: list[tuple[int, int]]) -> None:
-        if places:
-            column = " in {}" * (len({j for _, j in places}) > 1)
-            shown = [
-                f"line {self.lines[i]}{column.format(quoted(self.names[j]))}"
-                for i, j in places[:12]
-            ]
-            more = f" and {len(places) - 12:,} more" * (len(places) > 12)
-            count = "1 value is" if len(places) == 1 else f"{len(places):,} values are"
-            self.notes.append(f"{count} missing: {', '.join(shown)}{more}")
+    def _tidy_cells(self, j: int) -> list[str]:
+        return [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in self.cells(j)]
 
     def is_whole(self, j: int) -> bool:
         return not self.units[j] and all(map(float.is_integer, self.table[j, :SAMPLED]))

@@ -9,7 +9,7 @@ from .climbing import Peaks as Peaks, climb as climb
 from .compression import compress as compress
 from .differences import Differences as Differences
 from .estimator import Estimator as Estimator, Pairs as Pairs
-from .experts import WIDEST_MIXTURE as WIDEST_MIXTURE, Experts as Experts
+from .experts import Experts as Experts
 from .features import Features as Features
 from .importance import by_share as by_share, importance_shares as importance_shares
 from .likelihood import Likelihood as Likelihood
@@ -25,9 +25,8 @@ from .local import (
     nearest_untied as nearest_untied,
     thin as thin,
 )
-from .location import Adjustment as Adjustment, LocationScale as LocationScale
+from .location import Adjustment as Adjustment
 from .mixture import (
-    LOG_2PI as LOG_2PI,
     Fitter as Fitter,
     Mixture as Mixture,
     blend as blend,

@@ -20,7 +20,7 @@ def keep_invariants(draws: Array, simulated: Array, free: Array) -> Array:
     x, (rows, columns) = draws.copy(), free.shape
     for column in np.flatnonzero(free.any(axis=0)) if rows > 1 else ():
         steps, known = np.diff(simulated[:, :, column]), ~free[:, column]
-        for sign in [1] * bool(steps.min() >= 0) or [-1] * bool(steps.max() <= 0):
+        if sign := 1 if steps.min() >= 0 else -1 if steps.max() <= 0 else 0:
             own = sign * x[:, :, column]
             floor = np.maximum.accumulate(np.where(known, own[0], -np.inf))
             ceiling = np.minimum.accumulate(np.where(known, own[0], np.inf)[::-1])[::-1]
@@ -49,7 +49,8 @@ def _with_totals(x: Array, simulated: Array, free: Array) -> Array:
         pivots: list[int] = []
         for column in orders[row, ::step]:
             independent = np.linalg.matrix_rank(totals[:, [*pivots, column]], 1e-8) > len(pivots)
-            pivots += [column] * bool(free[row, column] and independent)
+            if free[row, column] and independent:
+                pivots.append(column)
         excess = (x[:, row] - some[0, row]) / units @ totals.T
         mended = x[:, row].copy()
         mended[:, pivots] -= excess @ np.linalg.pinv(totals[:, pivots]).T * units[pivots]

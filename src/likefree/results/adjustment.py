@@ -37,13 +37,9 @@ class LocalRegression:
     def __init__(self, summaries: Array, target: Array, weights: Array) -> None:
         self._whitening, self._weights = Whitening.of_standardised(summaries, weights), weights
         self._rows, self._target = self._whitening(summaries), self._whitening(target)
-
-    @property
-    def extrapolates(self) -> bool:
-        """Whether the target is so far outside the summaries that a fitted line says nothing."""
         # Directions in which the summaries hardly vary would make any target seem far.
-        damping = np.sqrt(self._whitening.variances / (self._whitening.variances + 0.01))
-        return remoteness(self._rows * damping, self._target * damping) > FAR_OUTSIDE
+        damped = self._whitening.damped(0.01)
+        self.extrapolates = remoteness(damped(summaries), damped(target)) > FAR_OUTSIDE
 
     def adjust(self, draws: Array) -> Array:
         rows, variances, weights = self._rows, self._whitening.variances, self._weights

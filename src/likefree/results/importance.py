@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from likefree.arrays import midranks
 from likefree.errors import InputError
 from likefree.learning import Pairs, by_share, importance_shares
 from likefree.running import Options, Runner, limit_threads
@@ -18,8 +19,6 @@ _SIMULATIONS = 2000
 def importance(
     posterior: "Posterior", labels: Sequence[str], simulations: int | None, options: Options
 ) -> dict[str, dict[str, float]]:
-    from scipy.stats import rankdata
-
     table, model, layout = posterior.table, posterior.model, posterior.prior.layout
     if unknown := [label for label in labels if label not in layout.labels]:
         raise InputError(f"{unknown[0]!r} is not one of {', '.join(layout.labels[:30])}")
@@ -41,7 +40,7 @@ def importance(
     found = {}
     with limit_threads():
         for label in labels:
-            ranks = rankdata(theta[:, layout.labels.index(label)]) / len(theta) - 0.5
+            ranks = midranks(theta[:, [layout.labels.index(label)]]) / len(theta) - 0.5
             # A summary may tell only how far a parameter is from its middle.
             pairs = Pairs(np.column_stack([ranks, np.abs(ranks)]), values, weights)
             found[label] = by_share(names, importance_shares(pairs))

@@ -293,9 +293,9 @@ class Posterior(Displayed, Recorded):
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Equally weighted draws, a column for each component."""
-        from likefree.results.saving import draws_to_csv
+        from likefree.files import write_csv
 
-        draws_to_csv(self, path)
+        write_csv(path, self.layout.labels, self.equal_theta)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `lf.load` reads."""

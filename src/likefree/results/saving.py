@@ -15,7 +15,7 @@ from likefree.arrays import Array, require_memory
 from likefree.data import with_labels
 from likefree.description import Description, Part
 from likefree.errors import InputError, StoreError
-from likefree.files import PathLike, replacing, resolved, write_csv
+from likefree.files import PathLike, replacing, resolved
 from likefree.model import Model
 from likefree.outputs import Outputs
 from likefree.prior import Prior, PriorDraws
@@ -62,10 +62,6 @@ def save_table(table: Table, path: PathLike) -> None:
         plain |= {"data_labels": dict(found.labels)}
     plain |= {"weights": table.weights} if table.is_weighted else {}
     _save(table, "table", plain, path)
-
-
-def draws_to_csv(posterior: Posterior, path: PathLike) -> None:
-    write_csv(path, posterior.layout.labels, posterior.equal_theta)
 
 
 def read_result(store: Store, model: Model | None = None) -> Posterior | Table | None:

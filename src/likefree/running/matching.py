@@ -181,8 +181,8 @@ class Matching:
         except InputError as error:
             if self._batched or [*map(len, shapes)] != [*map(len, first)]:
                 unnamed = self.found and self.found.names and not self.expected.given.names
-                hint = f"; name the observed parts, among {', '.join(self._used)}" * bool(unnamed)
-                raise BadOutput(f"{error}{hint}") from None
+                hint = f"; name the observed parts, among {', '.join(self._used)}"
+                raise BadOutput(f"{error}{hint}" if unnamed else str(error)) from None
             if (varying := self._varying(shapes, first)) != self._outputs.varying:
                 self._revise(_VARY, varying=varying, rows=-1)
 

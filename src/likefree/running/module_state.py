@@ -31,13 +31,11 @@ def module_state(variables: Iterable[Variable], dumps: Callable[[Any], bytes]) -
     places, state = [], {}
     for variable in variables:
         if (owner := variable.owner) is not None:
-            is_module = isinstance(owner, ModuleType)
-            at = (
-                [owner.__name__]
-                if is_module
-                else [owner.__module__, *owner.__qualname__.split(".")]
-            )
-            if at[0] != "__main__" and _at((*at,)) is owner:  # Or else it is sent by value.
+            if isinstance(owner, ModuleType):
+                at: Place = (owner.__name__,)
+            else:
+                at = owner.__module__, *owner.__qualname__.split(".")
+            if at[0] != "__main__" and _at(at) is owner:  # Or else it is sent by value.
                 places.append((*at, variable.name.rpartition(".")[2]))
     for place in (places := [*dict.fromkeys(places)]):  # The list grows.
         contents = Contents(value := _at(place))

@@ -61,9 +61,8 @@ class Contents:
         with suppress(Exception):
             if len(self.parts) < _MOST_PARTS and not isinstance(part, _NOT_ENTERED):
                 inner = part.fget if type(part) is property else getattr(part, "__wrapped__", None)
-                if isinstance(
-                    reduced := (str, (inner,)) if inner else part.__reduce_ex__(4), tuple
-                ):
+                reduced = (str, (inner,)) if inner else part.__reduce_ex__(4)
+                if isinstance(reduced, tuple):
                     return reduced
         return str, (getattr(part if callable(part) else type(part), "__name__", ""),)
 

@@ -14,34 +14,20 @@ from likefree.analysis.checking.pvalues import (
     neighbours,
     table_pvalue,
 )
-from likefree.analysis.checking.result import DOUBT, MISFIT, Check, Panel
+from likefree.analysis.checking.result import DOUBT, MISFIT, Check, Panel as Panel
 from likefree.analysis.checking.selection import select
 from likefree.analysis.checking.statistics import (
-    LEAST_FOR_SHAPE,
+    LEAST_FOR_SHAPE as LEAST_FOR_SHAPE,
     Group,
     Statistics,
-    detected_structure,
+    detected_structure as detected_structure,
     summary_names,
 )
 from likefree.arrays import require_memory, whole_number
-from likefree.data import shapes_of, size_of
+from likefree.data import size_of
 from likefree.errors import InputError, SimulationError
 from likefree.results import Posterior
 from likefree.running import Options, Runner, announce, check_options
-
-__all__ = [
-    "DOUBT",
-    "LEAST_FOR_SHAPE",
-    "MISFIT",
-    "Check",
-    "Panel",
-    "Statistics",
-    "adjusted_pvalues",
-    "check",
-    "detected_structure",
-    "neighbours",
-    "table_pvalue",
-]
 
 _LEAST_ROWS = 20
 _DEFAULT_SIMULATIONS = (200, 1000)
@@ -92,7 +78,7 @@ def check(
 
 def _default_budget(posterior: Posterior) -> int:
     least, most = _DEFAULT_SIMULATIONS
-    affordable = _DEFAULT_NUMBERS // max(size_of(shapes_of(posterior.observed)), 1)
+    affordable = _DEFAULT_NUMBERS // max(size_of(posterior.observed), 1)
     return max(min(posterior.simulations // 10 or most, affordable, most), least)
 
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from likefree.arrays import Array
-from likefree.results import Displayed, View, rounded
+from likefree.results import Displayed, View, omitted, rounded
 
 MISFIT = 0.01
 DOUBT = 0.05
@@ -116,8 +116,8 @@ class Check(Displayed):
             for miss in self.missed[:_MOST_MISSES_SHOWN]
         ]
         header = ["missed", "observed", "simulated 2.5%", "97.5%"] if rows else []
-        notes = [f"... and {more:,} more"] if (more := len(self.missed) - len(rows)) else []
-        return View(self.verdict, header, rows, [*notes, *self.notes], self.warnings)
+        notes = [*omitted(len(self.missed), _MOST_MISSES_SHOWN), *self.notes]
+        return View(self.verdict, header, rows, notes, self.warnings)
 
     def plot(self, ax: Any = None) -> Any:
         """Each group of statistics over the band that simulations fill."""

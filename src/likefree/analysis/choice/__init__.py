@@ -26,7 +26,7 @@ from likefree.analysis.choice.summaries import (
     without_missing,
 )
 from likefree.arrays import Array, whole_number
-from likefree.data import shapes_of, size_of
+from likefree.data import size_of
 from likefree.errors import InputError, Interrupted, SimulationError
 from likefree.learning import varying
 from likefree.model import Model
@@ -73,7 +73,7 @@ def choose(
     keep = 0 if keep is None else whole_number(keep, "keep")
     runnable = {name: c for name, c in candidates.items() if isinstance(c, Model)}
     tables = [(name, c) for name, c in candidates.items() if isinstance(c, Table)]
-    affordable = _DEFAULT_NUMBERS // max(size_of(shapes_of(observed)), 1)
+    affordable = _DEFAULT_NUMBERS // max(size_of(observed), 1)
     budget = int(np.clip(affordable, *_DEFAULT_PER_MODEL)) * len(runnable)
     if simulations is not None:
         budget = whole_number(simulations, "simulations", _LEAST_PER_MODEL * len(runnable) or 1)
