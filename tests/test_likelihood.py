@@ -381,3 +381,23 @@ def test_a_small_fit_tells_a_flat_likelihood_from_a_shaped_one():
     with pytest.warns(lf.LikefreeWarning, match="is flat"):
         lf.integrated_likelihood(posterior, "idle")
     assert not any("is flat" in text for text in lf.integrated_likelihood(posterior, "mu").warnings)
+
+
+def test_the_band_widens_by_the_measured_error_of_the_parameters_that_it_needs(rng):
+    prior = {"a": stats.norm(0, 3), "b": lambda a: stats.norm(a, 3), "c": stats.norm(0, 3)}
+    plain = posterior_of(prior, **dict(zip("abc", rng.normal(size=(3, 2000)), strict=True)))
+    rough = replace(plain, shape_errors={"a": 2.0})
+    for name, expected in (("b", 2), ("c", 1)):
+        wide, narrow = (np.ptp(lf.integrated_likelihood(p, name).band(1.5)) for p in (rough, plain))
+        assert wide / narrow == pytest.approx(expected, rel=0.2)
+
+
+def test_a_fit_measures_its_own_misfit():
+    """Few simulations leave the skew of a scale among ten means unfitted, and the ranks show it."""
+    data = np.random.default_rng(0).normal(np.arange(10)[:, None], 1, (10, 2))
+    model = lf.models.neyman_scott(data, sigma=stats.uniform(0, 5), means=stats.norm(4, 3))
+    errors = lf.infer(model, data, simulations=2000, rng=1).shape_errors
+    assert errors["sigma"] > 2
+    model = lf.Model(lambda rng, mu: rng.normal(mu), {"mu": stats.norm()}, batched=True)
+    for method in (lf.infer, lf.smc):
+        assert 1 < method(model, 1.0, simulations=5000, rng=1).shape_errors["mu"] < 2

@@ -312,5 +312,7 @@ def test_files_of_format_1_still_open(store):
     posterior, table = lf.load(FIXTURES / "posterior.db"), lf.load(FIXTURES / "table.db")
     assert np.array_equal(posterior.theta, old.theta)
     assert posterior.prior.describe("mu") == "norm(0, 2)"
+    lower, upper = lf.integrated_likelihood(posterior, "mu").band(posterior.quantile("mu", 0.1))
+    assert 0 <= lower < upper <= 1
     assert table.data.shape == (len(table), 5)
     assert np.allclose(table.summaries[:, 0], table.data.sum(axis=1))

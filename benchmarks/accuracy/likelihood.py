@@ -21,6 +21,8 @@ RETURNS = {
     "Q(0.95)": (4.29e-3, 1.5e-4),
     "Q(0.99)": (7.43e-3, 3.4e-4),
 }
+BAND_RUNS = [("rejection", 50_000), ("smc", 50_000), ("mcmc", 50_000)]
+BAND_RUNS += [("infer", 1000), ("infer", 20_000)]
 
 
 def fit(method, model, data, simulations, seed):
@@ -73,15 +75,15 @@ def prior():
         )
 
 
-def band(methods=("rejection", "smc", "mcmc", "infer"), runs=60):
-    print(f"How often the 95% band holds the whole exact curve, in {runs} runs")
+def band(runs=60):
+    print(f"How often the 95% band holds the whole exact curve, in {runs} runs; its median width")
     for problem in (two_samples(), neyman_scott(strata=10)):
         exact = problem.relative(problem.integrated)
-        for method in methods:
-            budget = 5000 if method == "infer" else 50_000
-            curves = (likelihood_of(problem, method, budget, seed) for seed in range(runs))
-            held = sum(covers(curve, problem.values, exact) for curve in curves)
-            print(f"  {problem.model.name:14}{method:10}{budget:7,}{held / runs:6.0%}")
+        for method, budget in BAND_RUNS:
+            curves = [likelihood_of(problem, method, budget, seed) for seed in range(runs)]
+            held = np.mean([covers(curve, problem.values, exact) for curve in curves])
+            width = np.median([np.ptp(c.band(problem.values), axis=0).max() for c in curves])
+            print(f"  {problem.model.name:14}{method:10}{budget:7,}{held:6.0%}{width:6.2f}")
 
 
 def returns():

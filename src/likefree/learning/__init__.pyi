@@ -51,7 +51,13 @@ from .quantiles import (
     smooth_quantiles as smooth_quantiles,
     trimmed_mean_and_scale as trimmed_mean_and_scale,
 )
-from .recalibration import Ranks as Ranks, Tilt as Tilt, tilt as tilt
+from .recalibration import (
+    Ranks as Ranks,
+    Tilt as Tilt,
+    dispersion as dispersion,
+    dispersion_between as dispersion_between,
+    tilt as tilt,
+)
 from .regression import (
     Ridge as Ridge,
     correlations as correlations,

@@ -44,11 +44,33 @@ CENTRE = hermite((np.arange(20_000) + 0.5) / 20_000).mean(axis=0)
 
 def departures(ranks: Array, weights: Array) -> Array:
     """Each column's average polynomials, shrunk by the share that noise would explain."""
-    shares, terms = weights / weights.sum(), hermite(ranks) - CENTRE
-    means = np.tensordot(shares, terms, 1)
-    # Heavy weights tend to lie in the tails, which makes more noise than their number suggests.
-    noise = NOISE**2 * np.maximum(np.tensordot(shares**2, terms**2, 1), shares @ shares)
+    means, variances = _averages(ranks, weights)
+    noise = NOISE**2 * variances
     return means * (1 - (noise / np.maximum(means**2, noise)) ** 2)
+
+
+def dispersion(ranks: Ranks) -> Array:
+    """Each column's squared departures over their noise. It is about 1 under a right estimate."""
+    means, variances = _averages(ranks.values, ranks.weights)
+    return np.asarray(np.mean(means**2 / variances, axis=1))
+
+
+def dispersion_between(draws: Array, weights: Array, first: Array) -> Array:
+    """The same for the differences between the rows `first` and the rest of weighted draws."""
+    if first.all() or not first.any():
+        return np.ones(draws.shape[1])
+    order, ranks = np.argsort(draws, axis=0), np.empty(draws.shape)
+    np.put_along_axis(ranks, order, weights[order].cumsum(axis=0) - weights[order] / 2, axis=0)
+    (one, noise), (other, more) = (_averages(ranks[own], weights[own]) for own in (first, ~first))
+    return np.asarray(np.mean((one - other) ** 2 / (noise + more), axis=1))
+
+
+def _averages(ranks: Array, weights: Array) -> tuple[Array, Array]:
+    """Those of each column's polynomials, and their variances."""
+    shares, terms = weights / weights.sum(), hermite(ranks) - CENTRE
+    # Heavy weights tend to lie in the tails, which makes more noise than their number suggests.
+    variances = np.maximum(np.tensordot(shares**2, terms**2, 1), shares @ shares)
+    return np.tensordot(shares, terms, 1), variances
 
 
 @dataclass(frozen=True)

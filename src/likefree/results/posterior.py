@@ -42,8 +42,8 @@ class Posterior(Displayed, Recorded):
         table: The `Table` that the draws were taken from, if any, for a check.
         fresh: `fresh(n, rng)` makes new rows of `theta`, where the method can.
         all_parameters: Equally weighted draws with all the prior's columns, if `theta` has fewer.
-        shape_error: How many times larger the errors of the density's shape are than those of
-            `ess` independent draws.
+        shape_errors: By parameter, how many times larger the errors of the density's shape were
+            measured to be than those of `ess` independent draws; 1 for any that it leaves out.
     """
 
     theta: Array
@@ -65,7 +65,7 @@ class Posterior(Displayed, Recorded):
     adjusted: bool = False
     table: Any = None
     all_parameters: Array | None = None
-    shape_error: float = 1.0
+    shape_errors: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -28,8 +28,8 @@ _BYTES_PER_PIECE = 2**24
 # The rest of a posterior's fields are plain already.
 _SPECIAL_FIELDS = ("layout", "prior", "record", "observed", "model", "fresh", "table")
 _WAIT_SECONDS = 60
-# Release 0.1.0 did not store this field, and derived it from the method.
-_SHAPE_ERRORS_OF_0_1 = {"infer": 5**0.5, "smc": 1.2}
+# Files of release 0.1.0 hold no measure of it, and get the most that the release assumed.
+_UNMEASURED_SHAPE_ERROR = 5**0.5
 
 
 def load(path: PathLike, model: Model | None = None) -> Posterior | Table:
@@ -81,8 +81,7 @@ def read_result(store: Store, model: Model | None = None) -> Posterior | Table |
                 model = model.with_outputs(outputs, plain.get("observed"))
         record = Record(**saved["record"], store_id=store.id if store.get("method") else None)
         if saved["kind"] == "posterior":
-            if "shape_error" not in plain:
-                plain["shape_error"] = _SHAPE_ERRORS_OF_0_1.get(record.method, 1.0)
+            plain.setdefault("shape_errors", dict.fromkeys(layout.names, _UNMEASURED_SHAPE_ERROR))
             return Posterior(layout=layout, prior=prior, record=record, model=model, **plain)
         table = Table(layout.unpack(plain["theta"]), plain["summaries"], data=plain["data"])
         table.layout, table.prior, table.record, table.model = layout, prior, record, model

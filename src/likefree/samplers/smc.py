@@ -18,12 +18,13 @@ import numpy as np
 
 from likefree.arrays import Array, require_memory, whole_number
 from likefree.distances import Distance, Metric, Norm
-from likefree.learning import kth_smallest, residuals
+from likefree.learning import dispersion_between, kth_smallest, residuals
 from likefree.model import Model
 from likefree.results import Posterior
 from likefree.running import DEFAULT_SIMULATIONS, Options
 from likefree.samplers.comparing import Comparison, Particles
 from likefree.samplers.importance import Stage, simulate_stage
+from likefree.samplers.misfit import shape_errors
 from likefree.samplers.proposals import Proposal, fit_proposal
 from likefree.weighted import Weighted, normalised
 
@@ -32,8 +33,6 @@ _LEAST_SHARE_INSIDE = 0.1
 # A fold is half of the population, and one Gaussian cannot follow a funnel-shaped posterior.
 _EARLY_COMPONENTS = 4
 _MOST_ROWS_TO_REGRESS = 2000
-# Proposals depend on the earlier draws, which adds error that the weights do not show.
-_ERROR_OF_ADAPTED_WEIGHTS = 1.2
 
 
 def smc(
@@ -151,10 +150,12 @@ def posterior(state: State, run: Comparison, stop_reason: str) -> Posterior:
             "The population was still narrowing when the run ended, so this posterior may be "
             "far too wide; use more simulations, fewer particles, or lf.infer."
         )
-    details = {"tolerance": state.tolerance, "history": state.history}
-    details["shape_error"] = _ERROR_OF_ADAPTED_WEIGHTS
-    population = state.population
-    return run.posterior(population, population.weights, stop_reason, *warnings, **details)
+    details: dict[str, Any] = {"tolerance": state.tolerance, "history": state.history}
+    population, weights = state.population, state.population.weights
+    # Proposals depend on the earlier draws, which adds error that the weights do not show.
+    dispersions = dispersion_between(population.z, weights, population.fold == 0)
+    details["shape_errors"] = shape_errors(run.runner.model.prior, dispersions)
+    return run.posterior(population, weights, stop_reason, *warnings, **details)
 
 
 def next_proposal(state: State, rng: np.random.Generator, fold: int | None = None) -> Proposal:

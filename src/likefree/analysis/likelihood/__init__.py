@@ -17,6 +17,7 @@ from likefree.analysis.likelihood.quantities import Quantities, Support
 from likefree.analysis.likelihood.result import Likelihood
 from likefree.density import DensityRatio, choose_layout
 from likefree.errors import InputError
+from likefree.prior import Prior
 from likefree.results import Posterior, QuantityLike
 from likefree.running import announce
 
@@ -45,5 +46,12 @@ def integrated_likelihood(
     prior = denominator(posterior, quantities, rng)
     layout = choose_layout(prior.sample, prior.measure, prior.atoms, _CANDIDATE_WARPS)
     ratio = DensityRatio(prior.sample, prior.measure, layout)
-    curve = Curve(ratio, rng, prior.error, posterior.shape_error)
+    curve = Curve(ratio, rng, prior.error, _shape_error(posterior, quantities))
     return announce(Likelihood(curve, quantities.names, prior.supports, prior.sample))
+
+
+def _shape_error(posterior: Posterior, quantities: Quantities) -> float:
+    """The largest among the parameters that the quantities are made from."""
+    prior, names = posterior.prior, tuple(quantities.needs) or posterior.names
+    names = prior.with_ancestors(names) if isinstance(prior, Prior) else names
+    return max(posterior.shape_errors.get(name, 1.0) for name in names)

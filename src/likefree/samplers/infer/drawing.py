@@ -36,7 +36,10 @@ class Particles:
 
 @dataclass(frozen=True)
 class Draws:
-    """Call with (count, rng) for rows of the reported parameters."""
+    """Call with (count, rng) for rows of the reported parameters.
+
+    `spill` is the share of the mixture that `mirror` sends back over a hard edge.
+    """
 
     focus: Focus
     learned: Array
@@ -45,6 +48,7 @@ class Draws:
     span: tuple[Array, Array]
     failing: FailureRegion | None
     mirror: Mirror | None = None
+    spill: float = 0.0
     particles: Particles | None = None
 
     @classmethod
@@ -68,7 +72,9 @@ class Draws:
         upper = np.where((trial > upper).mean(axis=0) < STRAY, upper, np.inf)
         draws = cls(focus, learned, fit.mixture, correction, (lower, upper), failing)
         inside = ~draws._outside(trial, rng)
-        return replace(draws, mirror=Mirror.of(trial[inside])) if 0.5 < inside.mean() < 1 else draws
+        if not 0.5 < inside.mean() < 1:
+            return draws
+        return replace(draws, mirror=Mirror.of(trial[inside]), spill=float(1 - inside.mean()))
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         def normal(count: int) -> Array:

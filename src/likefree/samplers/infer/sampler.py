@@ -10,7 +10,7 @@ import numpy as np
 
 from likefree.arrays import Array, whole_number
 from likefree.errors import InputError
-from likefree.learning import LEAST_PAIRS, THOROUGH
+from likefree.learning import LEAST_PAIRS, THOROUGH, dispersion
 from likefree.model import Model
 from likefree.results import Posterior, Table
 from likefree.running import Options, Record, Runner, announce, limit_threads, seed_from
@@ -26,17 +26,13 @@ from likefree.samplers.infer.observing import Observer
 from likefree.samplers.infer.rounds import State
 from likefree.samplers.infer.supply import Supply
 from likefree.samplers.infer.wide import with_predictions
-from likefree.weighted import normalised
+from likefree.samplers.misfit import shape_errors
+from likefree.weighted import effective_size, normalised
 
 DEFAULT_SIMULATIONS = 20_000
 _LEAST_DRAWS = 20_000
 _MOST_DRAWS = 200_000
 _MOST_NUMBERS_DRAWN = 2**22
-# Draws from a fitted density share its misfit, which only the held-out fifth of the simulations
-# could have shown: the errors of a shape are those of a sample a fifth of the size.
-_ERROR_OF_FITTED_SHAPE = 5**0.5
-# A smooth fit that spills over a hard edge has sds that vary by 2%, as those of 1000 draws do.
-_ERROR_AT_EDGE = 1e-3
 
 _OUTSIDE = (
     "The observed data lie outside everything that was simulated, so this is the plain ABC result, "
@@ -230,12 +226,18 @@ def _posterior(
         "summaries": len(fit.neighbourhood.origin),
         "recalibrated": len(draws.tilt.tables),
     }
-    error = 1 / fit.size + (_ERROR_AT_EDGE if draws.mirror else 0)
+    # Mass that spilled over an edge may be misplaced by an sd, which moves a mean by its share.
+    error, ranks = 1 / fit.size + draws.spill**2, fit.ranks
     if state.verdict and (particles := state.verdict.particles):
         draws, share = replace(draws, particles=particles), particles.share
         error = (1 - share) ** 2 * error + share**2 / particles.size
+        ranks = state.verdict.ranks if share >= 0.5 else ranks
         learners = {name: (1 - share) * own for name, own in fit.learners.items() if share < 1}
         diagnostics["learners"] = learners | {"network": share}
+    size, dispersions = 1 / (error + 1 / count), np.zeros(prior.dimension)
+    if ranks:  # Few ranks vouch for a shape only to their own precision.
+        unchecked = max(size / effective_size(ranks.weights), 1)
+        dispersions[state.learned] = unchecked * dispersion(ranks)
     theta = draws(count, rng)
     if has_nuisance:
         recent = replace(recent, values=recent.values[:, observer.kept])
@@ -244,8 +246,8 @@ def _posterior(
     return Posterior(
         theta,
         np.full(count, 1 / count),
-        effective_size=1 / (error + 1 / count),
-        shape_error=_ERROR_OF_FITTED_SHAPE,
+        effective_size=size,
+        shape_errors=shape_errors(prior, dispersions),
         diagnostics=diagnostics,
         fresh=draws,
         **details,
