@@ -19,7 +19,9 @@ _MOST_BEYOND = 0.06  # Their share.
 _LEAST_DISTINCT = 50
 _PROBES = 6
 _SHORT_TAIL = 0.45  # Of a normal one.
+_HARD = 0.03  # How far values overstep an edge, over how far the nearest keep from it.
 _FAR = 1e15
+_CENSORED_WIDTH = 1e4
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,16 @@ class Edges:
     Attributes:
         slopes: (2, positions, inputs + 1), for values less `centres` and over `spreads`.
         softness: (2, positions): the error of each edge, or infinity where there is none.
+        steps: Between possible values, in `spreads`, or 0.
         codes: A value that repeats, such as one for "too late", or NaN. It stands for all that
-            lies past the other values on the side with no edge. `censored` has where that begins,
-            and 1 if it is above or else −1.
+            lies past the others on the side with no edge, an interval that begins at `censored`.
     """
 
     slopes: Array
     softness: Array
     centres: Array
     spreads: Array
+    steps: Array
     codes: Array
     censored: Array
 
@@ -52,32 +55,37 @@ class Edges:
             return None
         n = values.shape[1]
         slopes, softness = np.zeros((2, n, design.shape[1])), np.full((2, n), np.inf)
-        centres, spreads = np.zeros(n), np.ones(n)
-        codes, censored = np.full(n, np.nan), np.zeros((2, n))
+        (centres, steps, censored), spreads, codes = (
+            np.zeros((3, n)),
+            np.ones(n),
+            np.full(n, np.nan),
+        )
         for column in columns:
             own = values[:, column]
             distinct, counts = np.unique(own[: 1 + 20_000 // len(column)], return_counts=True)
-            if len(distinct) < _LEAST_DISTINCT:
+            many, whole = len(distinct) >= _LEAST_DISTINCT, (distinct == np.rint(distinct)).all()
+            if len(distinct) < 3 or not (many or whole):
                 continue
-            if counts.max() > 3 * np.sort(counts)[-2] + 2:
+            if many and counts.max() > 3 * np.sort(counts)[-2] + 2:
                 codes[column] = distinct[counts.argmax()]
-            coded = own == codes[column]
-            own = np.where(coded, np.median(own[~coded]), own)
+            known = own != codes[column]
+            own = np.where(known, own, np.median(own[known]))
             centres[column], scale = median_and_mad(own if apart else own.reshape(-1, 1))
             spreads[column] = np.where(scale > 0, scale, 1)
-            own = (own - centres[column]) / spreads[column]
+            steps[column], own = whole / spreads[column], (own - centres[column]) / spreads[column]
             probes = slice(None, None, 1 + len(column) // _PROBES if apart else 1)
+            zero = (-centres / spreads)[column][probes]
             for side, sign in enumerate((1, -1)):
-                edge, _ = _lower_edge(design, sign * own[:, probes], apart)
-                some = slice(2**16 // own[:, probes].shape[1]), probes
-                fitted, zero = design[some[0]] @ edge.T, -sign * (centres / spreads)[column][probes]
-                if _is_edge(sign * own[some], fitted, ~coded[some], len(column), zero):
-                    edge, softness[side, column] = _lower_edge(design, sign * own, apart)
+                tried = sign * own[:, probes], known[:, probes], sign * zero, steps[column][probes]
+                if _has_lower_edge(design, *tried, len(column), apart):
+                    outer = sign * own - steps[column] / 2
+                    edge, softness[side, column] = _lower_edge(design, outer, apart)
                     slopes[side, column] = sign * edge
-                    censored[:, column] = sign * np.array([[(sign * own).max()], [1]])
-                    if coded.any():
+                    last = (sign * own).max() + steps[column] / 2
+                    censored[column] = -last - _CENSORED_WIDTH if side else last
+                    if not known.all():
                         break
-        found = cls(slopes, softness, centres, spreads, codes, censored)
+        found = cls(slopes, softness, centres, spreads, steps, codes, censored)
         return found if found.positions.any() else None
 
     @property
@@ -85,11 +93,19 @@ class Edges:
         return np.asarray(np.isfinite(self.softness).any(axis=0))
 
     def intervals(self, values: Array) -> Array:
-        """Along a new last axis: each value and 0, or a code's pair from `censored`."""
+        """The lower end and the width of each value's interval, along a new last axis."""
         with np.errstate(over="ignore"):
-            own = np.clip((values - self.centres) / self.spreads, -_FAR, _FAR)
+            low = np.clip((values - self.centres) / self.spreads, -_FAR, _FAR) - self.steps / 2
         coded = values == self.codes
-        return np.stack([np.where(coded, self.censored[0], own), coded * self.censored[1]], -1)
+        widths = np.where(coded, _CENSORED_WIDTH, self.steps)
+        return np.stack([np.where(coded, self.censored, low), widths], axis=-1)
+
+    def distances(self, inputs: Array, values: Array) -> Array:
+        """Where rows of `values` lie on the network's scale. A code lies where it begins."""
+        low, width = np.moveaxis(self.intervals(values), -1, 0)
+        middle = low + np.where(low < -_CENSORED_WIDTH / 2, width, self.steps / 2)
+        edges = inputs @ self.slopes[..., :-1].mT + self.slopes[:, None, :, -1]
+        return np.asarray(stretched(np, middle, edges, self.softness)[0])
 
 
 def stretched(xp: Any, values: Any, edges: Any, softness: Any) -> tuple[Any, Any]:
@@ -122,15 +138,23 @@ def _lower_edge(design: Array, values: Array, apart: bool) -> tuple[Array, Array
     return slopes, excess
 
 
-def _is_edge(values: Array, edges: Array, known: Array, size: int, zero: Array) -> bool:
-    """Whether the tail towards `edges` is short, and they lie further from `zero` than a sample of
-    `size` values does from them. At zero, plain logarithms serve."""
-    gaps = (values - edges)[known]
-    levels = max(np.mean(gaps < 0), 0.005) + np.array([0, 0.1, 0.6])
-    if levels[0] > _MOST_BEYOND:
-        return False
+def _has_lower_edge(
+    design: Array, values: Array, known: Array, zero: Array, steps: Array, size: int, apart: bool
+) -> bool:
+    """Whether the lower tail is short or cut off, at a place that the usual scales do not serve.
+
+    Logarithms serve an edge at `zero`, and the scale of counts serves any that stays put.
+    """
+    slopes, excess = _lower_edge(design, values, apart)
+    some = slice(2**16 // values.shape[1])
+    values, known, edges = values[some], known[some], design[some] @ slopes.T
+    gaps = values - edges
+    hard = np.median(excess / (gaps if apart else gaps.min(axis=1)).mean(axis=0)) < _HARD
+    levels = np.clip(np.mean(gaps[known] < 0), 0.005, _MOST_BEYOND) + np.array([0, 0.1, 0.6])
     (tail, bulk), (_, own) = (
-        np.diff(np.quantile(x, levels)) / np.diff(ndtri(levels)) for x in (gaps, values[known])
+        np.diff(np.quantile(x[known], levels)) / np.diff(ndtri(levels)) for x in (gaps, values)
     )
-    clear = np.quantile(gaps, min(2 / size, 0.5))
-    return bool(tail < _SHORT_TAIL * min(bulk, own) and np.abs(edges - zero).mean() > clear)
+    clear = np.quantile(gaps[known], min(2 / size, 0.5)) + steps.mean() / 2
+    moves = edges.std(axis=0).mean() >= 0.2 * steps.mean()
+    away = np.abs(edges - zero).mean() > clear
+    return bool((hard or tail < _SHORT_TAIL * min(bulk, own)) and moves and away)

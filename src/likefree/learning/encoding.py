@@ -296,7 +296,7 @@ def _encode(
 def _add_context(table: Array, levels: Array, present: Array) -> None:
     """Of each value: its row so far, its neighbours above, and moving averages of its column."""
     (rows, columns), rates, i = present.shape, len(_RATES), 0
-    averages, lags = np.zeros((columns, 3 * rates + 2)), np.zeros((columns, 5))
+    averages, lags = np.zeros((columns, 3 * rates + 2)), np.zeros((columns, 9))
     row, above, seen = np.zeros(columns), np.zeros(columns), np.zeros(columns)
     for r in range(rows):
         total = squares = 0.0
@@ -311,12 +311,16 @@ def _add_context(table: Array, levels: Array, present: Array) -> None:
             context[3], context[4] = total / max(c, 1), np.sqrt(squares / max(c, 1))
             row[c], total, squares = score, total + score, squares + score**2
             for slot, shift in enumerate((-1, 1, 2, -2)):
-                if 0 <= c + shift < columns:
+                if columns == 1:  # With no neighbours, it looks further back.
+                    context[9 + slot] = lags[c, 4 + slot]
+                elif 0 <= c + shift < columns:
                     context[9 + slot] = above[c + shift]
-            for lag in range(3, -1, -1):
-                context[5 + lag], lags[c, lag] = lags[c, lag], lags[c, lag - 1] if lag else score
+            for lag in range(4):
+                context[5 + lag] = lags[c, lag]
+            for lag in range(7, -1, -1):
+                lags[c, lag] = lags[c, lag - 1] if lag else score
             level = max(min(levels[i], 100.0), -100.0)
-            context[13], lags[c, 4] = lags[c, 4], max(min(level, 8.0), -8.0)
+            context[13], lags[c, 8] = lags[c, 8], max(min(level, 8.0), -8.0)
             for j in range(len(past)):
                 context[14 + j] = past[j]
             for j in range(rates, 3 * rates if seen[c] else 0):  # Sizes set a log scale.
@@ -328,4 +332,4 @@ def _add_context(table: Array, levels: Array, present: Array) -> None:
                 past[rates + j] += rate * (np.sqrt(abs(score)) - past[rates + j])
                 past[2 * rates + j] += rate * (level**2 - past[2 * rates + j])
             past[-2] += (score - past[-2]) / seen[c]
-            past[-1] += (lags[c, 4] - past[-1]) / seen[c]
+            past[-1] += (lags[c, 8] - past[-1]) / seen[c]

@@ -5,7 +5,7 @@ regression on whole data sets would need millions of simulations for.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from scipy.special import ndtri
 
 from likefree.arrays import Array
 from likefree.learning import network
-from likefree.learning.edges import Edges, stretched
+from likefree.learning.edges import Edges
 from likefree.learning.encoding import CONTEXT, WITHIN_ROW, Encoding
 from likefree.learning.inputs import Inputs
 from likefree.learning.regression import multiple_correlation
 from likefree.learning.scaling import Whitening, median_and_mad, squash
+from likefree.learning.structure import idle_places
 from likefree.weighted import systematic_indices
 
 _BATCH = 256
@@ -38,7 +39,7 @@ _NAMED_COLUMNS = 8
 class Likelihood:
     """log p(data | parameters), up to a term that is free of the parameters.
 
-    It is the mean over the networks whose weights are `members`. `rotation` takes `inputs` and a
+    The values at the places `idle` tell nothing, and are left out. It is the mean over the networks whose weights are `members`. `rotation` takes `inputs` and a
     constant to the networks' own. If it is `positional`, each position has a regression and
     projections of its own. It has learned from as many values as `size` whole data sets hold.
     """
@@ -48,6 +49,7 @@ class Likelihood:
     rotation: Array
     fixed: network.Tree
     positional: bool
+    idle: Array = field(default_factory=lambda: np.empty(0, int))
     members: tuple[network.Tree, ...] = ()
     size: float = 0.0
 
@@ -69,7 +71,9 @@ class Likelihood:
 
         Each of the `members` trains for up to `steps`, from the weights in `start` if it has any.
         """
-        order, n = rng.permutation(len(data)), data.shape[1]
+        idle = start.idle if start else idle_places(parameters, data, tables, structure)
+        tables = [table[~np.isin(table[:, 0], idle)] for table in tables]
+        order, n = rng.permutation(len(data)), data.shape[1] - len(idle)
         steps_per_epoch = n * relevance.sum() / _BATCH
         steps = int(min(steps, max(_MOST_EPOCHS * steps_per_epoch, 600))) // _STEPS_AT_A_TIME
         count = steps * _STEPS_AT_A_TIME
@@ -80,6 +84,7 @@ class Likelihood:
         )
         known = parameters, data, used, relevance[used]
         blank, attention = _untrained(*known, tables, structure, start, count, rng)
+        blank = replace(blank, idle=idle)
         inputs, encoded = blank._rotated(parameters), blank.encoding(data[held])
         width = len(blank.inputs.centre) + 1
         rates = _RATE * np.minimum(np.arange(count) / 50, np.linspace(1.3, 0, count)).clip(0, 1)
@@ -210,10 +215,7 @@ def _untrained(
     columns = [own for own in encoding.columns if not encoding.differenced[own[0]]]
     if edges := Edges.fit(white, encoding.values(data), columns, positional):
         encoding = replace(encoding, edges=edges)
-        places = white @ edges.slopes[..., :-1].mT + edges.slopes[:, None, :, -1]
-        logs = stretched(
-            np, edges.intervals(encoding.values(data))[..., 0], places, edges.softness
-        )[0]
+        logs = edges.distances(white, encoding.values(data))
         offsets = (logs.mean(axis=0) @ pooling)[number]
         scores = np.where(edges.positions, logs - offsets, scores)
         fixed = {"edges": edges.slopes, "softness": edges.softness, "offsets": offsets}

@@ -80,7 +80,13 @@ def _log_terms(weights: Tree, fixed: Tree, inputs: Any, encoded: Any, positions:
     logits, means, log_scales = output.reshape(3, len(_CUBICS), *regression.shape)
 
     precision, spread = jnp.exp(-jnp.clip(log_scales, -7, 4)), fixed["spreads"][positions]
-    low, width = _interval(fixed, inputs, encoded, positions)
+    low, width = encoded[..., 1], encoded[..., 2] + _LEAST_WIDTH
+    if "edges" in fixed:
+        edged = jnp.isfinite(fixed["softness"][:, positions]).any(axis=0)
+        pairs = zip(_from_edges(fixed, inputs, encoded, positions), (low, width), strict=True)
+        low, width = (jnp.where(edged, *pair) for pair in pairs)
+        # A density that is level at its edge has a standard logistic tail on this scale.
+        precision = jnp.where(edged & (_CUBICS == 0), spread, precision)
     low, width = ((low - regression) / spread - means) * precision, width / spread * precision
     high = low + width
     gap = width * (1 + _CUBICS * (low * low + low * high + high * high))
@@ -97,19 +103,12 @@ def _log_terms(weights: Tree, fixed: Tree, inputs: Any, encoded: Any, positions:
     return top + jnp.log(sum(shares * factor * jnp.exp(exponent - top)) / sum(shares))
 
 
-def _interval(fixed: Tree, inputs: Any, encoded: Any, positions: Any) -> tuple[Any, Any]:
-    """The lower end and the width of each value's interval, measured from any edges."""
-    low, width = encoded[..., 1], encoded[..., 2]
-    if "edges" not in fixed:
-        return low, width + _LEAST_WIDTH
-    softness = fixed["softness"][:, positions]
-    edges = inputs @ fixed["edges"][:, positions].mT
-    near, slope = stretched(jnp, low, edges, softness)
-    near -= fixed["offsets"][positions]
-    # A code's interval has no other end.
-    ends = jnp.where(width < 0, near - 300, near), jnp.where(width, 300, _LEAST_WIDTH * slope)
-    edged = jnp.isfinite(softness).any(axis=0)
-    return jnp.where(edged, ends[0], low), jnp.where(edged, ends[1], width + _LEAST_WIDTH)
+def _from_edges(fixed: Tree, inputs: Any, encoded: Any, positions: Any) -> tuple[Any, Any]:
+    """The lower end and the width of each value's interval, measured from its edges."""
+    edges, softness = inputs @ fixed["edges"][:, positions].mT, fixed["softness"][:, positions]
+    start, slope = stretched(jnp, encoded[..., 1], edges, softness)
+    end, _ = stretched(jnp, encoded[..., 1] + encoded[..., 2], edges, softness)
+    return start - fixed["offsets"][positions], jnp.maximum(end - start, _LEAST_WIDTH * slope)
 
 
 def _squareplus(x: Any) -> Any:
@@ -126,7 +125,7 @@ def evaluate(weights: Tree, fixed: Tree, inputs: Any, encoded: Any, gradient: bo
     def of_block(inputs: Any, encoded: Any = encoded) -> Any:
         def log_likelihoods(inputs: Any) -> Any:
             # Leaving out a constant saves the sum its precision.
-            constant = jnp.log(jnp.minimum(jnp.abs(encoded[..., 2]), 1) + _LEAST_WIDTH)
+            constant = jnp.log(jnp.minimum(encoded[..., 2], 1) + _LEAST_WIDTH)
             terms = _log_terms(weights, fixed, inputs, encoded, slice(None)) - constant
             return jnp.maximum(terms, fixed["floors"]).sum(axis=1), terms
 

@@ -1,12 +1,17 @@
 """What simulations show of a table's structure."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from likefree.arrays import Array
-from likefree.learning.regression import largest_correlation
+from likefree.arrays import Array, midranks
+from likefree.learning.inputs import Inputs
+from likefree.learning.regression import largest_correlation, multiple_correlation
 
 _STANDARD_ERRORS = 5
 _MOST_NUMBERS = 100_000
+_REACH = 8  # Of a value's context.
+_WIDEST_SCREENED, _ROWS_TO_SCREEN = 500, 4000
 
 
 def block_means(values: Array, edges: Array) -> Array:
@@ -57,3 +62,36 @@ def structure_of(columns: Array, parameters: Array | None = None) -> str | None:
         own, null = lagged(scores), lagged(np.take_along_axis(scores, reshuffle, 2))
         ordered = ordered or departs(own - null, np.abs(own) - np.abs(null))
     return "series" if ordered else "sample"
+
+
+def idle_places(
+    parameters: Array, data: Array, tables: Sequence[Array], structure: str | None
+) -> Array:
+    """The places of a flat vector that plainly tell nothing, if they are most of it.
+
+    Nothing of such a value depends on the parameters: not its rank, its size or its products with
+    its neighbours. Nor does it go with a value that tells something.
+    """
+    idle = [np.empty(0, int)]
+    parameters, data = parameters[:_ROWS_TO_SCREEN], data[:_ROWS_TO_SCREEN]
+    for table in tables if structure is None else ():
+        if table.shape[1] > 1 or not _REACH < len(table) <= _WIDEST_SCREENED or table.min() < 0:
+            continue
+        inputs = Inputs.fit(parameters, parameters.min(axis=0) > 0)(parameters)
+        ranks = midranks(data[:, table[:, 0]])
+        ranks = ranks - ranks.mean(axis=0)
+        evidence = multiple_correlation(np.hstack([ranks, ranks**2]), inputs).reshape(2, -1)
+        telling = evidence.max(axis=0) > _STANDARD_ERRORS
+        # Many that each tell a little show in their mean.
+        if not 0 < telling.mean() < 0.4 or evidence[:, ~telling].mean(axis=1).max() > 0.5:
+            continue
+        telling |= largest_correlation(ranks, ranks[:, telling]) > _STANDARD_ERRORS
+        for lag in range(1, _REACH + 1):
+            linked = (
+                multiple_correlation(ranks[:, lag:] * ranks[:, :-lag], inputs) > _STANDARD_ERRORS
+            )
+            telling[lag:] |= linked
+            telling[:-lag] |= linked
+        if telling.mean() < 0.5:
+            idle.append(table[~telling, 0])
+    return np.concatenate(idle)

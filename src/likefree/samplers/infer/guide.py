@@ -91,9 +91,8 @@ class Guide:
     def runner(self) -> Runner:
         return self.supply.runner
 
-    @property
-    def has_few_values(self) -> bool:
-        return self.budget * len(self.runner.target) <= _FEW_VALUES
+    def has_few_values(self, surrogate: Surrogate) -> bool:
+        return self.budget * len(surrogate.likelihood.encoding) <= _FEW_VALUES
 
     def stopped(self) -> object:
         return self.runner.stopped

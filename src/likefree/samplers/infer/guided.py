@@ -63,7 +63,7 @@ def run(guide: Guide, state: State, raw: Pool) -> State:
 
     for share in _BRIEF_SHARES:
         # A first network may have found nothing yet, and so leave the aim where it was.
-        trusted = aim.surrogate is not None and not guide.has_few_values
+        trusted = aim.surrogate is not None and not guide.has_few_values(aim.surrogate)
         if not (trained := _train(guide, aim, long=False)):
             return aim.state
         if trusted and trained.shortfall < _SETTLED:

@@ -93,7 +93,7 @@ def finish(
     rows = learning.nearest_rows(near.distances(of_held), max(2 * len(of_held) // 3, 1))
     test = Pairs(held.z[rows][:, coordinates], near.summaries(of_held[rows]), np.ones(len(rows)))
     with runner.learning(LEARNING):
-        if guide.has_few_values and not runner.stopped:
+        if guide.has_few_values(surrogate) and not runner.stopped:
             raw = raw.add(stage, proposal)
             wanted, earlier = guide.training_proposal(mixture, 1.0, proposal), surrogate
             surrogate = train(guide, state.observer, raw, wanted, surrogate, True, _MEMBERS)
