@@ -39,9 +39,10 @@ _NAMED_COLUMNS = 8
 class Likelihood:
     """log p(data | parameters), up to a term that is free of the parameters.
 
-    The values at the places `idle` tell nothing, and are left out. It is the mean over the networks whose weights are `members`. `rotation` takes `inputs` and a
+    It is the mean over the networks whose weights are `members`. `rotation` takes `inputs` and a
     constant to the networks' own. If it is `positional`, each position has a regression and
-    projections of its own. It has learned from as many values as `size` whole data sets hold.
+    projections of its own. The values at the places `idle` tell nothing, and are left out. It has
+    learned from as many values as `size` whole data sets hold.
     """
 
     encoding: Encoding
@@ -193,6 +194,7 @@ def _untrained(
     rows = rows[np.unique(systematic_indices(relevance, int(min(relevance.sum(), most)) + 1, rng))]
     parameters, data = parameters[rows := rng.permutation(rows)], data[rows]
     encoding, inputs = Encoding.fit(data[:4000], tables), Inputs.fit(parameters, positive)
+    expanded = inputs(parameters)
     scores = encoding(data, context=False)[..., 0].astype(float)
     row, column, number = encoding.coordinates.T
     apart = np.bincount(encoding.margins)[encoding.margins] == 1
@@ -201,17 +203,17 @@ def _untrained(
     positional = structure not in ("sample", "series") and bool(
         apart.any()
         or (start and start.positional)
-        or _positions_matter(inputs(parameters), scores, row, number, rng)
+        or _positions_matter(expanded, scores, row, number, rng)
     )
-    attention = _attention(inputs(parameters), scores) if positional else np.ones(len(number))
+    attention = _attention(expanded, scores) if positional else np.ones(len(number))
 
     # The network gets the plain inputs whitened and a constant, and the regression the rest too.
-    plain, width = len(inputs.centre), inputs(parameters[:1]).shape[1]
-    centre, matrix = _symmetric_whitening(inputs(parameters)[:, :plain], 0.01)
+    plain, width = len(inputs.centre), expanded.shape[1]
+    centre, matrix = _symmetric_whitening(expanded[:, :plain], 0.01)
     rotation = np.eye(width + 1)[:, [*range(plain), width, *range(plain, width)]]
     rotation[:plain, :plain], rotation[-1, :plain] = matrix, -centre @ matrix
 
-    fixed, white = {}, (inputs(parameters)[:, :plain] - centre) @ matrix
+    fixed, white = {}, (expanded[:, :plain] - centre) @ matrix
     columns = [own for own in encoding.columns if not encoding.differenced[own[0]]]
     if edges := Edges.fit(white, encoding.values(data), columns, positional):
         encoding = replace(encoding, edges=edges)
@@ -223,7 +225,7 @@ def _untrained(
     slopes, intercepts = (
         (slopes, intercepts) if positional else (slopes[:, number], intercepts[number])
     )
-    variances = (scores - inputs(parameters) @ slopes).var(axis=0)
+    variances = (scores - expanded @ slopes).var(axis=0)
     spreads = np.maximum(np.sqrt(variances if positional else (variances @ pooling)[number]), 0.02)
 
     context = encoding(data[: 1 + 2**16 // len(encoding)])[..., 3:].reshape(-1, CONTEXT)

@@ -17,6 +17,7 @@ from likefree.weighted import Weighted, effective_size, moments
 _STANDARD_ERRORS = 2.5
 _MOST_SHIFT, _MOST_VARIANCE, _MOST_LIKELIHOOD_SHIFT = 0.6, 1.8, 0.35
 _MOST_DISAGREEMENT = 1.5
+_LEAST_POWER = 0.5  # A likelihood that needs it holds as much error as information.
 _EARLIER = 0.75  # Of the simulations.
 _WORTH_MORE, _FAR_FROM_SETTLED = 1.3, 2.5
 
@@ -68,6 +69,7 @@ def diagnose(state: State, focus: Focus, recent: Stage, rng: np.random.Generator
         missed = missed and any(kind is None for kind, _ in structures)
         return Diagnosis(structure, is_calibrated(fit.ranks), missed, _of_fits(state, focus, rng))
     missed, particles = misses_information(verdict.likelihood_ranks), verdict.particles
+    missed |= bool(particles) and verdict.power <= _LEAST_POWER
     if particles and particles.share < 1:
         missed |= _disagree(particles.z, Weighted(fit.mixture.draw(2000, rng)))
     ranks = verdict.ranks if particles and particles.share >= 0.5 else fit.ranks

@@ -34,11 +34,13 @@ class Verdict:
     `ranks` are in the posterior that has the larger share. `likelihood_ranks` are those of the
     truths' log-likelihoods among the stacked posterior's draws. They are uniform under an exact
     posterior, and high if it ignores something that the likelihood sees (Modrák and others, 2023).
+    The likelihood was raised to `power`.
     """
 
     particles: Particles | None
     ranks: Ranks
     likelihood_ranks: Ranks
+    power: float
 
 
 def judge(
@@ -106,7 +108,7 @@ def judge(
     if surrogate.stopped() or len(z) < 2:
         return None
     particles = _particles(surrogate, z, ranks[1], share) if share else None
-    return Verdict(particles, ranks[share >= 0.5], ranks_of(logs[..., None], stacked))
+    return Verdict(particles, ranks[share >= 0.5], ranks_of(logs[..., None], stacked), power)
 
 
 def _particles(surrogate: Surrogate, z: Array, ranks: Ranks, share: float) -> Particles:
