@@ -436,3 +436,14 @@ def test_a_step_in_a_spectrum_shows_against_a_table(factor):
     table = lf.Table(dict(zip("abc", theta[:, 1:, 0], strict=True)), spectra[1:])
     observed = spectra[0] * np.where(k > 0.6, factor, 1)
     assert (lf.check(lf.rejection(table, observed)).pvalue < 0.05) == (factor > 1)
+
+
+def test_a_right_model_is_not_blamed_for_a_poor_fit():
+    def counts(rng, rate):
+        return rng.poisson(10 * rate)
+
+    vague = lf.Model(counts, {"rate": stats.gamma(0.001, scale=1000)}, batched=True)
+    poor = lf.infer(vague, 50, simulations=500, rng=2)
+    assert "the fault may lie with the fit" in lf.check(poor, rng=1).verdict
+    wrong = lf.check(at(vague, 50, rate=np.linspace(0.9, 1.1, 100)), rng=1)
+    assert not wrong.passed and "the fault may lie" not in wrong.verdict

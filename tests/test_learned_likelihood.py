@@ -1,7 +1,9 @@
 """The learned likelihood, the samplers under it, and its place in lf.infer."""
 
+import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -10,7 +12,14 @@ from scipy import stats
 
 import likefree as lf
 from likefree.description import Description
-from likefree.learning import Differences, Likelihood, hamiltonian_mc, structure_of, tempered_smc
+from likefree.learning import (
+    Differences,
+    Likelihood,
+    hamiltonian_mc,
+    network,
+    structure_of,
+    tempered_smc,
+)
 from likefree.learning.encoding import Encoding
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -131,11 +140,28 @@ OBSERVED = LINE.simulator(np.random.default_rng(1), np.array([-1, 1]), 0.5)
 
 
 @pytest.mark.filterwarnings("ignore::likefree.errors.LikefreeWarning")
-def test_workers_and_a_resume_change_nothing(tmp_path):
-    first = lf.infer(LINE, OBSERVED, simulations=500, rng=1, workers=2, store=tmp_path / "run")
+def test_workers_and_a_stop_during_learning_change_nothing(tmp_path, monkeypatch, capsys):
+    first = lf.infer(LINE, OBSERVED, simulations=500, rng=1, workers=2)
     assert "network" in first.diagnostics["learners"]
-    # Workers are tested to change no simulation, so a serial resume tests the learner.
-    again = lf.infer(LINE, OBSERVED, simulations=500, rng=1, store=tmp_path / "run")
+    train, calls = network.train, []
+
+    def train_until_stopped(*arguments):
+        calls.append(time.process_time())
+        if len(calls) == 8:
+            time.sleep(0.3)  # For the bar to be drawn.
+            signal.raise_signal(signal.SIGTERM)
+        return train(*arguments)
+
+    options = {"simulations": 500, "rng": 1, "workers": 1, "store": tmp_path / "run"}
+    with monkeypatch.context() as patch, pytest.raises(lf.Interrupted) as stop:
+        patch.setenv("FORCE_COLOR", "1")
+        patch.setenv("TERM", "xterm")
+        patch.setattr(network, "train", train_until_stopped)
+        lf.infer(LINE, OBSERVED, progress=True, **options)
+    assert len(calls) == 8 and time.process_time() - calls[-1] < 2
+    assert 125 < stop.value.posterior.simulations < 500
+    assert "learning a likelihood" in capsys.readouterr().err
+    again = lf.infer(LINE, OBSERVED, **options)
     np.testing.assert_array_equal(again.theta, first.theta)
     assert len(np.unique(first.sample(50_000, rng=1)["sigma"])) == 50_000
 

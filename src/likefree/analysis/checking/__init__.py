@@ -34,6 +34,10 @@ _DEFAULT_SIMULATIONS = (200, 1000)
 _DEFAULT_NUMBERS = 10**7
 _MOST_PANELS = 12
 _SHARE = 0.25  # Of the level of a table's check, for the deviance.
+_POOR_FIT = (
+    " The posterior has warnings of its own, so the fault may lie with the fit and not with the "
+    "model: see whether more simulations change this."
+)
 
 
 def check(
@@ -124,9 +128,10 @@ def _tested(
     model = posterior.model
     advice = model.advice(posterior.description.values) if model and model.advice else None
     too_few = f"With only {count} simulations to compare, the p-value cannot go below {MISFIT}."
+    doubted = pvalue < DOUBT and posterior.warnings and not advice
     return Check(
         pvalue,
-        verdict(pvalue, findings, bounds, ties, advice),
+        verdict(pvalue, findings, bounds, ties, advice) + (_POOR_FIT if doubted else ""),
         tuple(findings[k].panel() for k in sorted(np.argsort(pvalues, stable=True)[:_MOST_PANELS])),
         tuple(miss for _, miss in sorted(missed, key=lambda pair: pair[0])),
         bounds,

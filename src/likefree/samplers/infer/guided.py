@@ -11,7 +11,7 @@ from likefree.samplers.infer import outliers, rounds
 from likefree.samplers.infer.guide import UNLIKE, Guide, train, whole_fit
 from likefree.samplers.infer.last_round import finish
 from likefree.samplers.infer.rounds import State
-from likefree.samplers.infer.surrogate import AIMING_POWER, LEARNING, Surrogate
+from likefree.samplers.infer.surrogate import AIMING_POWER, LEARNING, Surrogate, may_train
 from likefree.samplers.proposals import Proposal
 
 # Of the simulations: after each brief training, and after each long one until it has caught up.
@@ -87,6 +87,8 @@ def _train(guide: Guide, aim: Aim, long: bool) -> Aim | None:
     """None if the run was stopped. There is no surrogate if values were newly set aside."""
     runner, state, raw, power = guide.runner, aim.state, aim.raw, 1.0 if long else AIMING_POWER
     with runner.learning(LEARNING):
+        if not may_train(guide.stopped):
+            return None
         surrogate = train(guide, state.observer, raw, aim.proposal, aim.surrogate, long)
         z = aim.z if runner.stopped else surrogate.sample(power, aim.z, long)
         if runner.stopped or len(z) < 2:

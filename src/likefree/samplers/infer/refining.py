@@ -12,7 +12,13 @@ from likefree import learning
 from likefree.running import Runner
 from likefree.samplers.infer.judging import MOST_JUDGES, judge
 from likefree.samplers.infer.rounds import State
-from likefree.samplers.infer.surrogate import LEARNING, Surrogate, relevance, training_proposal
+from likefree.samplers.infer.surrogate import (
+    LEARNING,
+    Surrogate,
+    may_train,
+    relevance,
+    training_proposal,
+)
 from likefree.samplers.proposals import tempered_proposal
 
 # In log score: what mixtures must gain over one Gaussian for summaries to be worth a network.
@@ -45,6 +51,8 @@ def refine(state: State, runner: Runner) -> State:
         wanted = training_proposal(mixture, 1.0, state.learned, d, rows.shape[1], state.proposal)
         weights, stopped = relevance(pool, wanted)[training], lambda: runner.stopped
         with runner.learning(LEARNING):
+            if not may_train(stopped):
+                return state
             likelihood = learning.Likelihood.fit(
                 theta,
                 rows[training],

@@ -87,6 +87,11 @@ class Surrogate:
         return logs + standard_normal_log_density(z)
 
 
+def may_train(stopped: Callable[[], object]) -> bool:
+    """Whether the run goes on, also after the second or so that importing JAX takes."""
+    return not stopped() and bool(learning.Likelihood) and not stopped()
+
+
 def training_proposal(
     mixture: Mixture,
     power: float,
