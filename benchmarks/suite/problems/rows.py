@@ -99,3 +99,25 @@ DIFFUSION_TRIALS = Problem(
     {"v": 0.5, "a": 1.8, "w": 0.45, "delay": 0.9},
     diffusion_loglikelihood,
 )
+
+
+def before_and_after(rng, change, sigma, rho):
+    """Sixty pairs as one flat vector: all the first values, then all the second."""
+    before, new = rng.normal(0, sigma, (2, 60))
+    return np.concatenate([before, change + rho * before + np.sqrt(1 - rho**2) * new])
+
+
+def before_and_after_terms(x, change, sigma, rho):
+    before, after = np.split(x, 2)
+    given = normal_terms(after, change + rho * before, sigma * np.sqrt(1 - rho**2))
+    return normal_terms(before, 0, sigma) + given
+
+
+STACKED_PAIRS = Problem(
+    "stacked_pairs",
+    "rows",
+    {"change": stats.norm(0, 2), "sigma": between(0.2, 3), "rho": between(-0.95, 0.95)},
+    before_and_after,
+    {"change": 0.5, "sigma": 1.2, "rho": 0.7},
+    before_and_after_terms,
+)

@@ -191,3 +191,26 @@ FIGARCH = Problem(
     {"omega": 0.15, "d": 0.4},
     figarch_terms,
 )
+
+
+def two_series(rng, memory, coupling, sigma):
+    """One series after the other in a flat vector. The second follows the first, a step behind."""
+    first, noise = rng.normal(0, sigma, (2, 100))
+    first = threshold_path(first, memory, memory, 0.0)
+    return np.concatenate([first, coupling * np.append(0, first[:-1]) + noise])
+
+
+def two_series_terms(x, memory, coupling, sigma):
+    first, second = np.split(x, 2)
+    last = np.append(0, first[:-1])
+    return normal_terms(first, memory * last, sigma) + normal_terms(second, coupling * last, sigma)
+
+
+STACKED_SERIES = Problem(
+    "stacked_series",
+    "series",
+    {"memory": between(-0.9, 0.9), "coupling": between(-1, 1), "sigma": between(0.2, 3)},
+    two_series,
+    {"memory": 0.6, "coupling": -0.4, "sigma": 1},
+    two_series_terms,
+)

@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import ndtr
 
 from benchmarks.problems import GAPS, gandk_order_statistics, gandk_quantile
-from benchmarks.suite.problem import Problem, between, normal_terms
+from benchmarks.suite.problem import Problem, between, normal_terms, on_log_scale
 from benchmarks.suite.problems import samples
 
 TWO_SUMMARIES = replace(
@@ -85,4 +85,39 @@ THOUSANDS_OF_SUMMARIES = Problem(
     lambda levels, effects: normal_terms(levels[GENES], effects @ LOADINGS, 1),
     batched=True,
     summary=lambda levels: UNITS * np.exp(levels / 2),
+)
+
+NO_EVENTS = Problem(
+    "no_events",
+    "summaries",
+    {"rate": stats.gamma(0.5, scale=2)},
+    lambda rng, rate: rng.poisson(rate[:, None], (len(rate), 40)),
+    {"rate": 0.001},
+    conditional=lambda rng, x, count: {"rate": rng.gamma(0.5 + x.sum(), 1 / 40.5, count)},
+    judged=on_log_scale("rate"),
+    batched=True,
+    summary=lambda x: x.sum(axis=1),
+)
+
+
+def three_of_many(rng, effects):
+    return rng.normal(effects[:, :3], 0.2)
+
+
+def three_of_many_posterior(rng, seen, count):
+    effects = rng.standard_normal((count, 40))
+    effects[:, :3] = seen / 1.04 + effects[:, :3] * (0.04 / 1.04) ** 0.5
+    return {"effects": effects}
+
+
+IDLE_PARAMETERS = Problem(
+    "idle_parameters",
+    "summaries",
+    {"effects": stats.norm(np.zeros(40))},
+    three_of_many,
+    {},
+    conditional=three_of_many_posterior,
+    batched=True,
+    summary=lambda seen: seen,
+    simulations=1000,
 )

@@ -9,7 +9,7 @@ import numpy as np
 from likefree import summaries
 from likefree.arrays import Array
 from likefree.learning.quantiles import smooth_quantiles
-from likefree.learning.structure import even_blocks, structure_of
+from likefree.learning.structure import even_blocks, structure_of, unstacked
 
 LONGEST_RAW = 128
 WIDEST_UNIT = 6
@@ -119,6 +119,8 @@ class TableFeatures:
             places, length = np.sort(places, axis=None)[:, None], places.size
         if length < (SERIES_LENGTH if structure is None else SHORTEST_SERIES):
             return cls(places)
+        if structure is None and width == 1:
+            places = unstacked(rows[:-1], places, WIDEST_UNIT)
         return cls(places, "series", support, max(LONGEST_RAW, 4 * z.shape[1]))
 
     @property

@@ -64,6 +64,27 @@ def structure_of(columns: Array, parameters: Array | None = None) -> str | None:
     return "series" if ordered else "sample"
 
 
+def unstacked(rows: Array, places: Array, most: int) -> Array:
+    """A column of `places` as up to `most` columns, if it holds related series end to end.
+
+    The steps of one are then correlated with those of another at about the same time.
+    """
+    steps = np.diff(midranks(rows[:1000, places[:, 0]]))
+
+    def strength(lags: Array) -> Array:
+        return sum(
+            np.square(np.vecdot(steps[:, k:], steps[:, :-k]) / steps[0, k:].size) for k in lags
+        )
+
+    for width in range(most, 1, -1):
+        length, rest = divmod(len(places), width)
+        if not rest and length > 2 * _REACH:
+            excess = strength(length + np.arange(-1, 2)) - strength(length + np.array([-5, -4, 4]))
+            if excess.mean() > _STANDARD_ERRORS * excess.std() / np.sqrt(len(excess)):
+                return places.reshape(width, -1).T
+    return places
+
+
 def idle_places(
     parameters: Array, data: Array, tables: Sequence[Array], structure: str | None
 ) -> Array:

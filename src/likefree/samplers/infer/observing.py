@@ -67,15 +67,17 @@ class Observer:
         return [np.where(np.isin(t, self.outliers), -1, t) for t in self.description.tables]
 
     def found_tables(self, values: Array) -> list[Array]:
-        """`tables`, but that a flat vector may be rows of several values, if `values` agree."""
+        """`tables`, but that a flat vector may be several series, or rows if `values` agree."""
         if any((table < 0).any() for table in self.tables):
             return self.tables
 
-        def is_sample(table: Array, given: Array) -> bool:
-            return table.shape == given.shape or structure_of(values[:, table.T]) == "sample"
+        def is_found(table: Array, kind: str, given: Array) -> bool:
+            if kind == "sample" and table.shape != given.shape:
+                return structure_of(values[:, table.T]) == "sample"
+            return kind == "series" and table.shape[1] > given.shape[1]
 
         pairs = zip(self.features.tables, self.tables, strict=True)
-        return [t.places if t.kind == "sample" and is_sample(t.places, g) else g for t, g in pairs]
+        return [t.places if is_found(t.places, t.kind, given) else given for t, given in pairs]
 
     def structures(self, stage: Stage) -> list[tuple[str | None, int]]:
         """What these simulations show each table to be, as in `structure_of`, and its width."""
