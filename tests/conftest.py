@@ -1,3 +1,4 @@
+import inspect
 import os
 from pathlib import Path
 
@@ -14,6 +15,20 @@ from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """For a test that runs a learned likelihood, but asks nothing of its accuracy."""
+    from likefree.learning import Likelihood
+
+    fit = Likelihood.fit
+
+    def briefly(*arguments, **keywords):
+        given = inspect.signature(fit).bind(*arguments, **keywords).arguments
+        return fit(**given | {"steps": 200})
+
+    monkeypatch.setattr(Likelihood, "fit", briefly)
 
 
 @pytest.fixture(scope="session")

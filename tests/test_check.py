@@ -198,11 +198,10 @@ def test_weak_dependence_in_a_long_series_is_recognised():
         assert ("spectrum" in kinds(result)) == (phi > 0)
 
 
-@pytest.mark.parametrize("unit", [1e300, 1e160, 1e-170])
 @pytest.mark.parametrize(
     ("shape", "structure"), [(300, None), ((60, 2), None), ((20, 4), "strata")]
 )
-def test_extreme_units_give_the_same_check(unit, shape, structure):
+def test_extreme_units_give_the_same_check(shape, structure):
     rng = np.random.default_rng(0)
     x, draws = rng.standard_t(2, shape).round(1), np.abs(rng.normal(0, 0.05, 200))
 
@@ -215,14 +214,15 @@ def test_extreme_units_give_the_same_check(unit, shape, structure):
         )
         return lf.check(at(model, x * unit, a=draws * unit), simulations=150, rng=1)
 
-    usual, extreme = checked(1.0), checked(unit)
+    usual = checked(1.0)
     assert usual.missed and usual.bounds
-    assert extreme.bounds == usual.bounds
-    assert len(extreme.notes) == len(usual.notes) == 1
-    assert extreme.pvalue == usual.pvalue
-    assert {miss.name for miss in extreme.missed} == {miss.name for miss in usual.missed}
-    for panel, expected in zip(extreme.panels, usual.panels, strict=True):
-        np.testing.assert_allclose(panel.observed, expected.observed, rtol=1e-6, atol=1e-6)
+    for extreme in map(checked, (1e300, 1e160, 1e-170)):
+        assert extreme.bounds == usual.bounds
+        assert len(extreme.notes) == len(usual.notes) == 1
+        assert extreme.pvalue == usual.pvalue
+        assert {miss.name for miss in extreme.missed} == {miss.name for miss in usual.missed}
+        for panel, expected in zip(extreme.panels, usual.panels, strict=True):
+            np.testing.assert_allclose(panel.observed, expected.observed, rtol=1e-6, atol=1e-6)
 
 
 def test_a_curve_is_checked_position_by_position():

@@ -17,7 +17,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, brief_training):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for example in examples(page):

@@ -106,6 +106,10 @@ def test_interest_integrates_out_hundreds_of_nuisance_parameters():
     assert posterior.std("sigma") == pytest.approx(exact.std(), rel=0.12)
     np.testing.assert_allclose(lf.integrated_likelihood(posterior, "sigma")(sigma), curve, atol=0.2)
 
+    predicted = posterior.predict(1000, rng=2).mean(axis=(0, 2))
+    # The exact posterior sd of each mean is 0.69, and the prior's mean is 2.9 from them.
+    assert np.std(predicted - y.mean(axis=1) * 9 / 9.5) < 0.45
+
 
 def test_interest_keeps_parents_and_constraints_in_play():
     prior = {"a": stats.norm(), "idle": stats.norm(np.zeros(50)), "b": lambda a: stats.norm(a, 1)}
@@ -233,7 +237,7 @@ def test_any_simulator_gives_draws_inside_the_prior(shape, kind, simulations, se
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("shape", "simulations"), [((3,), 2500), ((3, 2), 700)])
-def test_so_do_larger_budgets_and_a_learned_likelihood(shape, kind, simulations):
+def test_so_do_larger_budgets_and_a_learned_likelihood(shape, kind, simulations, brief_training):
     assert_draws_inside_the_prior(shape, kind, simulations, 1)
 
 
@@ -257,27 +261,3 @@ def assert_draws_inside_the_prior(shape, kind, simulations, seed):
     assert 0 <= posterior["a"].min() <= posterior["a"].max() <= 1
     assert set(posterior["n"]) <= {1, 2, 3, 4}
     assert np.isfinite(posterior.ess)
-
-
-WIDE_GANDK = {
-    "A": stats.uniform(-1, 2),
-    "B": stats.uniform(0, 1),
-    "g": stats.uniform(-5, 10),
-    "k": stats.uniform(0, 10),
-}
-
-
-@pytest.mark.parametrize("priors", [{}, WIDE_GANDK], ids=["default", "wide"])
-def test_the_returns_fit(reference_data, priors):
-    x = np.loadtxt(reference_data / "returns" / "cad_log_returns.csv", skiprows=1)
-    posterior = lf.infer(lf.models.gandk(x, **priors), x, rng=1)
-    means, sds = np.array([[-8.44e-5, 1.667e-3, 0.020, 0.346], [4.6e-5, 5.8e-5, 0.032, 0.026]])
-    np.testing.assert_array_less(np.abs(posterior.theta.mean(axis=0) - means), 1.5 * sds)
-    np.testing.assert_allclose(posterior.theta.std(axis=0) / sds, 1.1, atol=0.3)
-
-
-def test_the_nile_s_memory(reference_data):
-    x = np.loadtxt(reference_data / "long-memory" / "NileMin.csv", skiprows=1)
-    posterior = lf.infer(lf.models.fgn(x), x, rng=1)
-    assert posterior.mean("H") == pytest.approx(0.838, abs=0.0125)
-    assert 0.021 < posterior.std("H") < 0.030

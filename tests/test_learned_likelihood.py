@@ -133,7 +133,8 @@ def test_differences_through_a_hierarchy_take_three_groups(rng):
 
 DESIGN = np.random.default_rng(0).normal(size=(16, 2))
 LINE = lf.Model(
-    lambda rng, b, sigma: rng.normal(DESIGN @ b, sigma),
+    # As a global, it would make each worker import this module, and JAX with it.
+    lambda rng, b, sigma, design=DESIGN: rng.normal(design @ b, sigma),
     {"b": stats.norm(np.zeros(2), 1), "sigma": stats.uniform(0.1, 2)},
 )
 OBSERVED = LINE.simulator(np.random.default_rng(1), np.array([-1, 1]), 0.5)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from harness import matches, normal_mean, normal_mean_posterior
+from harness import matches, moments, normal_mean, normal_mean_posterior
 from scipy import stats
 
 import likefree as lf
@@ -27,37 +27,23 @@ def test_replicates_take_nuisance_parameters_from_their_posterior(tmp_path):
         assert means.std() == pytest.approx(spread, rel=0.15)
 
 
-def test_so_do_more_nuisance_parameters_than_are_learned():
-    def simulator(rng, sigma, means):
-        return rng.normal(means[:, :, None], sigma[:, None, None], (len(sigma), 150, 2))
-
-    rng = np.random.default_rng(0)
-    y = rng.normal(rng.normal(0, 3, (150, 1)), 1, (150, 2))
-    prior = {"sigma": stats.uniform(0.2, 3), "means": stats.norm(np.zeros(150), 3)}
-    model = lf.Model(simulator, prior, batched=True)
-    posterior = lf.infer(model, y, simulations=8000, interest="sigma", rng=1)
-    predicted = posterior.predict(1000, rng=2).mean(axis=(0, 2))
-    # The exact posterior sd of each is 0.69, and the prior's mean is 2.9 from them.
-    assert np.std(predicted - y.mean(axis=1) * 9 / 9.5) < 0.45
-
-
 def in_a_frame(x):
-    return {"rows": pd.DataFrame({"site": list("abcd"), "x": x}), "size": 4.0}
+    return {"rows": pd.DataFrame({"site": list("ab"), "x": x}), "size": 2.0}
 
 
 def with_dates(x):
-    return pd.DataFrame({"day": pd.date_range("2024-01-01", periods=4), "x": x})
+    return pd.DataFrame({"day": pd.date_range("2024-01-01", periods=2), "x": x})
 
 
 def as_records(x):
-    return np.array(list(zip("abcd", x, strict=True)), [("site", "U1"), ("x", float)]), 4.0
+    return np.array(list(zip("ab", x, strict=True)), [("site", "U1"), ("x", float)]), 2.0
 
 
 @pytest.mark.parametrize("form", [in_a_frame, with_dates, as_records])
 def test_the_numbers_beside_text_or_dates_are_used(form):
-    model = lf.Model(lambda rng, mu: form(rng.normal(mu, 1, 4)), {"mu": stats.norm()})
-    posterior = lf.infer(model, form(np.array([1.5, 0.2, 1.1, 1.2])), simulations=1500, rng=1)
-    assert matches(posterior, "mu", *normal_mean_posterior(1.0))
+    model = lf.Model(lambda rng, mu: form(rng.normal(mu, 1, 2)), {"mu": stats.norm()})
+    posterior = lf.infer(model, form(np.array([1.6, 0.4])), simulations=1500, rng=1)
+    assert matches(posterior, "mu", *normal_mean_posterior(1.0, noise=2**-0.5))
 
 
 TIMES = np.linspace(0, 10, 20)
@@ -76,24 +62,23 @@ def test_a_noiseless_model_that_fits_exactly_raises_no_alarm(precision):
     assert list(posterior.mean().values()) == pytest.approx([0.8, 100], rel=1e-5)
 
 
-@pytest.mark.parametrize(("step", "n"), [(1, 1000), (0.5, 300)])
-def test_rounded_data_get_the_posterior_given_their_rounding(step, n):
-    def simulator(rng, scale):
-        return rng.gamma(4, scale[:, None], (len(scale), n))
+def test_rounded_data_get_the_posterior_given_their_rounding():
+    def simulator(rng, a, b):
+        return {"a": rng.gamma(4, a, 300), "b": rng.gamma(4, b, 120)}
 
-    y = step * np.round(np.random.default_rng(1).gamma(4, 1, n) / step)
-    model = lf.Model(simulator, {"scale": stats.uniform(0, 5)}, batched=True)
+    steps, exact = {"a": 1, "b": 0.5}, simulator(np.random.default_rng(1), 1, 1)
+    y = {name: step * np.round(exact[name] / step) for name, step in steps.items()}
+    model = lf.Model(simulator, dict.fromkeys(steps, stats.uniform(0, 5)))
     posterior = lf.infer(model, y, simulations=3000, rng=1)
-    scales = np.linspace(0.8, 1.2, 200)
-    upper, lower = (
-        stats.gamma.cdf(y[:, None] + half, 4, scale=scales) for half in (step / 2, -step / 2)
-    )
-    logs = np.log(upper - lower).sum(axis=0)
-    weights = np.exp(logs - logs.max())
-    mean = np.average(scales, weights=weights)
-    sd = np.sqrt(np.cov(scales, aweights=weights, ddof=0))
-    assert posterior.mean("scale") == pytest.approx(mean, abs=0.5 * sd)
-    assert 0.8 < posterior.std("scale") / sd < 1.25
+    scales = np.linspace(0.7, 1.4, 200)
+    for name, step in steps.items():
+        upper, lower = (
+            stats.gamma.cdf(y[name][:, None] + d, 4, scale=scales) for d in (step / 2, -step / 2)
+        )
+        logs = np.log(upper - lower).sum(axis=0)
+        mean, sd = moments(scales, np.exp(logs - logs.max()))
+        assert posterior.mean(name) == pytest.approx(mean, abs=0.5 * sd)
+        assert 0.8 < posterior.std(name) / sd < 1.25
 
 
 @pytest.mark.parametrize("method", [lf.infer, lf.rejection])

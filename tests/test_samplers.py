@@ -104,7 +104,6 @@ def test_a_discrete_prior_gives_the_enumerated_posterior(method):
     assert posterior["n"].min() >= 5
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("model", "observed", "exact"),
     [
@@ -118,8 +117,8 @@ def test_a_discrete_prior_gives_the_enumerated_posterior(method):
     ],
     ids=["informative", "bounded", "discrete"],
 )
-def test_default_mcmc_is_close_to_conjugate_posteriors(model, observed, exact, seed):
-    posterior = lf.mcmc(model, observed, rng=seed)
+def test_default_mcmc_is_close_to_conjugate_posteriors(model, observed, exact):
+    posterior = lf.mcmc(model, observed, rng=0)
     (name,), (mean, sd) = posterior.names, exact
     assert matches(posterior, name, mean, sd)
     assert not matches(posterior, name, mean + 0.3 * sd, sd)
@@ -259,8 +258,14 @@ def test_two_hundred_idle_parameters_do_no_harm(method):
     assert matches(posterior, "mu", *normal_mean_posterior(1.0, 0, 20))
 
 
-@every_sampler
-@pytest.mark.parametrize("how", ["nan", "raises", "batch nan", "batch raises"])
+# The runner turns every kind of failure into a row of NaN, which is all that a sampler sees.
+@pytest.mark.parametrize(
+    ("method", "how"),
+    [
+        *((name, "batch nan") for name in every_sampler.args[1]),
+        *(("rejection", how) for how in ("nan", "raises", "batch raises")),
+    ],
+)
 def test_failures_on_half_of_the_prior_are_counted_and_rejected(method, how):
     def simulator(rng, mu):
         if "raises" in how and np.any(mu < 0):

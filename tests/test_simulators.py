@@ -348,10 +348,10 @@ def test_the_caller_s_generators_are_left_as_they_were():
 
 
 FARM = """
-import os, tempfile, threading
+import os, random, tempfile, threading
 import numpy as np
 
-noise = np.random.default_rng(0)
+noise, chance = np.random.default_rng(0), random.Random(0)
 SETTINGS, CAP, TABLE = {"shift": 0}, 0, None
 SCRATCH, PROCESS = os.path.join(tempfile.gettempdir(), f"farm{os.getpid()}"), os.getpid()
 
@@ -371,7 +371,7 @@ def steep(): return 4
 growth = flat
 
 def from_import(rng, mu):
-    return noise.normal()
+    return [noise.normal(), chance.random()]
 
 def grow(rng, mu):
     uncapped = 4 * (CAP is None)
@@ -397,7 +397,7 @@ def farm(tmp_path, monkeypatch):
 def test_a_generator_seeded_at_import_gives_no_noise_twice(farm):
     model = lf.Model(lambda rng, mu: time.sleep(0.002) or farm.from_import(rng, mu), PRIOR)
     table = lf.simulate(model, 300, rng=1, workers=2)
-    assert len(np.unique(table.summaries)) == 300
+    assert [len(np.unique(column)) for column in table.summaries.T] == [300, 300]
     assert fingerprint(table) == fingerprint(lf.simulate(model, 300, rng=1))
 
 

@@ -104,9 +104,10 @@ def test_a_file_system_without_locks_is_named_as_the_cause(store, monkeypatch, n
     assert not store.exists()
 
 
-def test_a_path_whose_uri_names_a_server(store, monkeypatch):
+@pytest.mark.parametrize("share", ["server", "wsl.localhost"])
+def test_a_path_whose_uri_names_a_server(store, monkeypatch, share):
     """On Windows, the URI of a file on a share has the server where SQLite allows none."""
-    monkeypatch.setattr(Path, "as_uri", lambda path: f"file://server{path.as_posix()}")
+    monkeypatch.setattr(Path, "as_uri", lambda path: f"file://{share}{path.as_posix()}")
     posterior = fit(store)
     posterior.save(store.with_name("100% #1?mode=ro"))
     for path in store.parent.iterdir():

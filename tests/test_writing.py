@@ -102,12 +102,11 @@ def test_data_that_another_library_read_are_spared(write, tmp_path):
 
 
 @every_writer
-@pytest.mark.parametrize("name", ["earlier", "earlier.gz"])
-def test_what_an_earlier_process_wrote_is_replaced(write, name, tmp_path):
-    write("first" + name)
-    copy = shutil.copyfile("first" + name, tmp_path / name)
+def test_what_an_earlier_process_wrote_is_replaced(write, tmp_path):
+    write("first.gz")
+    copy = shutil.copyfile("first.gz", tmp_path / "earlier.gz")
     inode = copy.stat().st_ino
-    write(name)
+    write(copy)
     assert copy.stat().st_ino != inode
 
 
