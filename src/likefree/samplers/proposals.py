@@ -156,21 +156,14 @@ def estimate_proposal(z: Array, prior: Prior, rng: np.random.Generator) -> Propo
     return proposal
 
 
-def tempered_proposal(
-    posterior: Mixture, fitted: Array, dimension: int, level_tail: bool = False
-) -> Proposal:
-    """Prior × likelihood^β, which is wider than the posterior only where the data inform it.
-
-    A `level_tail` is one where the likelihood may stay level far into the prior's tail, as that of
-    a zero count does.
-    """
+def tempered_proposal(posterior: Mixture, fitted: Array, dimension: int) -> Proposal:
+    """Prior × likelihood^β, which is wider than the posterior only where the data inform it."""
     # The weights' efficiency is about exp(−βd), so many dimensions allow only a small β.
     power = min(0.3, 1.5 / len(fitted))
     keep = np.argsort(-posterior.shares)[:_MOST_TEMPERED_COMPONENTS]
     keep = keep[posterior.shares[keep] > 2e-3]
     main = Mixture(posterior.shares[keep], posterior.means[keep], posterior.covariances[keep])
-    near, wide = (0.55, 0.15) if level_tail else (0.8, 0.17)
-    parts = (near, temper(main, power)), (wide, temper(main, power / 6))
+    parts = (0.8, temper(main, power)), (0.17, temper(main, power / 6))
     return Proposal.defensive(dimension, fitted, *parts)
 
 

@@ -11,7 +11,6 @@ from likefree.samplers.importance import Pool, Stage
 from likefree.weighted import effective_size, normalised
 
 _EXACT_MATCHES = 2000
-_MATCHES_AT_EDGE = 300
 _PLAIN_SIZE = 100
 # Keeps the regression on features to a few GFLOP and a few tens of megabytes.
 _MOST_NUMBERS = 2**21
@@ -43,7 +42,7 @@ def rows_to_learn_from(
                 pool.features[rows]
             )
             rows = rng.permutation(rows[nearest_rows(distances, max(enough, len(rows) // 3))])
-    return rows[_on_same_edges(pool.features[rows], target)]
+    return rows
 
 
 def nearest_of(
@@ -64,19 +63,12 @@ def nearest_of(
     return Stage.joined(kept), radius
 
 
-def at_edges(features: Array, target: Array) -> Array:
-    """Whether each observed feature is at one end of its simulated range."""
-    return (target == features.min(axis=0)) != (target == features.max(axis=0))
-
-
 def exact_matches(pool: Pool, target: Array) -> Array | None:
     """The rows that equal the target, if they are so many that no adjustment could help."""
     rows = np.flatnonzero(pool.features[:, 0] == target[0])
     rows = rows[(pool.features[rows] == target).all(axis=1)]
     size = effective_size(normalised(pool.log_weights[rows])) if len(rows) else 0
-    # At an edge the likelihood may stay level far into the prior's tail, which no mixture follows.
-    edge = size >= _MATCHES_AT_EDGE and at_edges(pool.features, target).any()
-    return rows if edge or size >= _EXACT_MATCHES else None
+    return rows if size >= _EXACT_MATCHES else None
 
 
 def plain_rows(pool: Pool, target: Array, count: int) -> Array:
@@ -103,15 +95,3 @@ def _as_near_as_latest(pool: Pool, neighbourhood: Neighbourhood, share: float) -
     latest = distances[pool.latest :] if len(pool) - pool.latest >= 20 else distances
     within = (distances <= np.quantile(latest, share, method="lower")) & np.isfinite(distances)
     return nearest_rows(distances, max(within.sum(), 100))
-
-
-def _on_same_edges(features: Array, target: Array) -> Array:
-    """Which rows share the target's values at the ends of their ranges, such as counts of 0.
-
-    A regression could only extrapolate to those. All rows pass if too few would.
-    """
-    edges = at_edges(features, target)
-    same = (features[:, edges] == target[edges]).all(axis=1)
-    # Among many features one matters little, and is not worth most of the simulations.
-    least = len(same) / (20 if len(target) <= 3 else 2)
-    return same | (same.sum() < max(100, least))

@@ -21,7 +21,6 @@ from likefree.weighted import normalised
 
 # Past this many simulations, the rest of the budget is one round.
 _MOST_TO_ADAPT = 40_000
-_MOST_FEATURES_TO_MATCH = 3
 _WAVE = 256
 
 Simulate = Callable[[Proposal, int], Iterator[Stage]]
@@ -141,10 +140,7 @@ def _aim(state: State, runner: Runner) -> State:
     """Set the next round's proposal and size."""
     pool, fit, rng = state.pool, state.fit, runner.rng
     assert fit is not None
-    # A long run may end in exact matches, whose weights must be even in the tail too.
-    matchable = runner.budget > _MOST_TO_ADAPT and len(state.target) <= _MOST_FEATURES_TO_MATCH
-    level = bool(matchable and neighbours.at_edges(pool.features, state.target).any())
-    proposal = tempered_proposal(fit.mixture, state.learned, pool.z.shape[1], level_tail=level)
+    proposal = tempered_proposal(fit.mixture, state.learned, pool.z.shape[1])
     settled = proposal.resembles(state.proposal, rng)
     late = runner.remaining < runner.simulations
     if not (fit.extrapolates and (state.lost or settled or late)):
