@@ -19,7 +19,7 @@ _MOST_BEYOND = 0.06  # Their share.
 _LEAST_DISTINCT = 50
 _PROBES = 6
 _SHORT_TAIL = 0.45  # Of a normal one.
-_HARD = 0.03  # How far values overstep an edge, over how far the nearest keep from it.
+_HARD = 0.08  # How near the nearest values come to an edge, beside how far they stay at times.
 _FAR = 1e15
 _CENSORED_WIDTH = 1e4
 
@@ -145,11 +145,13 @@ def _has_lower_edge(
 
     Logarithms serve an edge at `zero`, and the scale of counts serves any that stays put.
     """
-    slopes, excess = _lower_edge(design, values, apart)
-    some = slice(2**16 // values.shape[1])
+    slopes, _ = _lower_edge(design, values, apart)
+    some = slice(max(2**16 // values.shape[1], 300))
     values, known, edges = values[some], known[some], design[some] @ slopes.T
     gaps = values - edges
-    hard = np.median(excess / (gaps if apart else gaps.min(axis=1)).mean(axis=0)) < _HARD
+    nearest = gaps if apart else gaps.min(axis=1)
+    marks = np.quantile(nearest, [_BEYOND_PER_SLOPE * design.shape[1] / len(design) + 0.02, 0.9])
+    hard = marks[0] < _HARD * min(marks[1], 3)  # A wild edge is no yardstick; 3 is in MADs.
     levels = np.clip(np.mean(gaps[known] < 0), 0.005, _MOST_BEYOND) + np.array([0, 0.1, 0.6])
     (tail, bulk), (_, own) = (
         np.diff(np.quantile(x[known], levels)) / np.diff(ndtri(levels)) for x in (gaps, values)
