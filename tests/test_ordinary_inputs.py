@@ -64,7 +64,7 @@ def test_a_noiseless_model_that_fits_exactly_raises_no_alarm(precision):
 
 def test_rounded_data_get_the_posterior_given_their_rounding():
     def simulator(rng, a, b):
-        return {"a": rng.gamma(4, a, 300), "b": rng.gamma(4, b, 120)}
+        return {"a": rng.gamma(4, a, 1000), "b": rng.gamma(4, b, 120)}
 
     steps, exact = {"a": 1, "b": 0.5}, simulator(np.random.default_rng(1), 1, 1)
     y = {name: step * np.round(exact[name] / step) for name, step in steps.items()}

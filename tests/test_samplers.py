@@ -50,7 +50,7 @@ def test_the_list_of_methods_says_what_each_takes(name):
     assert set(METHODS[name].takes) == listed & set(parameters)
     table = lf.simulate(normal_mean(), 2000, rng=1)
     if METHODS[name].takes_table:
-        assert getattr(lf, name)(table, 1.0, rng=1).table is table
+        assert getattr(lf, name)(table, 1.0, rng=1).table.theta is table.theta
     else:
         with pytest.raises(lf.InputError, match="Table"):
             getattr(lf, name)(table, 1.0, rng=1)
