@@ -63,6 +63,7 @@ from .regression import (
     correlations as correlations,
     largest_correlation as largest_correlation,
     multiple_correlation as multiple_correlation,
+    products as products,
     residuals as residuals,
 )
 from .sampling import (

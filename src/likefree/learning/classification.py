@@ -8,6 +8,7 @@ from scipy.special import expit, logsumexp
 
 from likefree.arrays import Array
 from likefree.learning.estimator import Pairs
+from likefree.learning.regression import products
 from likefree.learning.scaling import Whitening, median_and_mad
 from likefree.weighted import effective_size, moments, normalised
 
@@ -109,9 +110,11 @@ def _quadratic_terms(points: Sequence[Array], shares: Sequence[Array]) -> tuple[
         mean, covariance = moments(white[1 : len(shares[0]) + 1], shares[0])
         gap = covariance - np.eye(len(mean))
         white = white @ np.linalg.eigh(gap @ gap + np.outer(mean, mean))[1][:, ::-1]
-    left, right = np.triu_indices(min(white.shape[1], _MOST_CROSSED))
-    products = white[:, left] * white[:, right] - (left == right)
-    return np.column_stack([np.ones(len(white)), white, products]), white.shape[1]
+    crossed = white[:, :_MOST_CROSSED]
+    centred = products(crossed) - products(np.eye(crossed.shape[1])).sum(
+        axis=0
+    )  # Less their means.
+    return np.column_stack([np.ones(len(white)), white, centred]), white.shape[1]
 
 
 def forest_probabilities(pairs: Pairs, points: Array, leaf: int, trees: int, seed: int) -> Array:

@@ -63,11 +63,16 @@ def residuals(values: Array, on: Array) -> Array:
     return values - values.mean(axis=0) - white @ (white.T @ values / len(on))
 
 
+def products(rows: Array) -> Array:
+    """The terms of the second degree: each column times itself and each later one."""
+    first, second = np.triu_indices(rows.shape[1])
+    return rows[:, first] * rows[:, second]
+
+
 def second_moments(rows: Array) -> Array:
     """Squares of the standardised columns, and their products too when those are few."""
-    rows, width = rows / (rows.std(axis=0) + 1e-300), rows.shape[1]
-    first, second = np.triu_indices(width) if width <= 6 else np.diag_indices(width)
-    return np.arcsinh(rows[:, first] * rows[:, second])
+    rows = rows / (rows.std(axis=0) + 1e-300)
+    return np.arcsinh(products(rows) if rows.shape[1] <= 6 else rows * rows)
 
 
 def correlations(values: Array, others: Array) -> Array:

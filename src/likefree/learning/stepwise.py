@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.learning.regression import Ridge
+from likefree.learning.regression import Ridge, products
 from likefree.learning.scaling import Whitening
 
 _MOST_TERMS = 60
@@ -98,9 +98,9 @@ class Design:
     @cached_property
     def _surface(self) -> tuple[Array, Array]:
         """Whitened polynomials in the parameters, for every group."""
-        z, (first, second) = self.parameters, np.triu_indices(len(self.parameters))
+        z = self.parameters
         few = len(z) <= _MOST_PARAMETERS_TO_MULTIPLY
-        terms = np.vstack([z, z[first] * z[second], z**3] if few else [z]).T
+        terms = np.vstack([z, products(z.T).T, z**3] if few else [z]).T
         whitening = Whitening.fit(terms[self._present])
         return whitening(terms), whitening.variances
 

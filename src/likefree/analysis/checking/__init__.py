@@ -100,8 +100,7 @@ def _check_summaries(posterior: Posterior) -> Check:
     note = "With no simulator, only the summaries are checked, against the nearest simulations."
     if table is None:
         return _tested(posterior, [group], [note])
-    z = table.prior.to_normal(table.theta, np.random.default_rng(0))
-    deviance = deviance_pvalue(z, summaries, target)
+    deviance = deviance_pvalue(table, target)
 
     def overall(pvalue: float) -> float:
         return min(table_pvalue(pvalue, summaries, target) / (1 - _SHARE), deviance / _SHARE, 1.0)

@@ -18,8 +18,10 @@ from likefree.learning import (
     mahalanobis,
     nearest_rows,
     nearest_squares,
+    products,
     varying,
 )
+from likefree.results import Table
 
 # The bonus of a row that alone differs from all the others, in normal scores.
 _LONE_BONUS = 3.0
@@ -74,24 +76,25 @@ def neighbours(summaries: Array, target: Array) -> Array:
     return np.vstack([target, summaries[nearest_rows(keys, count)]])
 
 
-def deviance_pvalue(z: Array, summaries: Array, target: Array) -> float:
-    """The share of nearby rows that lie as far as `target` from the surface that `z` traces.
+def deviance_pvalue(table: Table, target: Array) -> float:
+    """The share of nearby rows that lie as far as `target` from the parameters' surface.
 
     Summaries that the parameters move together, as a spectrum's, leave noise far thinner than
     their spread. Half the rows give the surface and that noise, and the rest are compared.
     """
+    summaries, rng = table.summaries, np.random.default_rng(0)
     near = nearest_rows(fit_norm("scaled", summaries, target)(summaries), _NEIGHBOURS[1])
-    near = np.random.default_rng(0).permutation(near[: max(len(summaries) // 4, 2000)])
+    near = rng.permutation(near[: max(len(summaries) // 4, 2000)])
+    z = table.prior.to_normal(table.theta[near], rng)
     fitted, d = slice(1 + len(near) // 2, None), z.shape[1]
     rows = np.vstack([target, summaries[near]])
     rows = np.log(rows, out=rows, where=(rows > 0).all(axis=0))
-    rows, z = Scaling.fit(rows[fitted])(rows), np.vstack([np.zeros(d), z[near]])
+    rows, z = Scaling.fit(rows[fitted])(rows), np.vstack([np.zeros(d), z])
     if not d < rows.shape[1] <= len(near) / 10 or (d + 2) ** 2 > len(near) / 10:
         return 1.0
 
     def whitened_errors(values: Array, on: Array) -> tuple[Array, Whitening]:
-        first, second = np.triu_indices(d)
-        terms = np.column_stack([np.ones(len(on)), on, on[:, first] * on[:, second]])
+        terms = np.column_stack([np.ones(len(on)), on, products(on)])
         errors = values - terms @ np.linalg.lstsq(terms[fitted], values[fitted])[0]
         whitening = Whitening.fit(errors[fitted])
         return whitening(errors), whitening

@@ -3,6 +3,7 @@
 The classic ones classify a reference table: `Pairs` of a one-hot model and its summaries.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -138,9 +139,8 @@ def _regression(table: Pairs, norm: Norm, keep: int, seed: int) -> Array:
     offsets = (near.conditions - norm.target) / (norm.scales * distances.max())
     strength = learning.largest_correlation(offsets, near.values)
     offsets = offsets[:, np.argsort(strength)[-_MOST_REGRESSORS:]]
-    left, right = np.triu_indices(offsets.shape[1])
-    if len(near) >= _ROWS_PER_PRODUCT * len(left):
-        offsets = np.hstack([offsets, offsets[:, left] * offsets[:, right]])
+    if len(near) >= _ROWS_PER_PRODUCT * math.comb(offsets.shape[1] + 1, 2):
+        offsets = np.hstack([offsets, learning.products(offsets)])
     design = np.column_stack([np.ones(len(near)), offsets])
     ridge = np.repeat([1e-9, 0.01], [1, offsets.shape[1]])
     base, logits = totals.argmax(), np.where(totals > 0, 0.0, -np.inf)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.learning import Mixture, Ridge, Whitening, blend, fit_draws
+from likefree.learning import Mixture, Ridge, Whitening, blend, fit_draws, products
 from likefree.samplers.importance import Pool, Stage
 from likefree.samplers.infer.known.terms import Terms
 from likefree.samplers.proposals import Proposal
@@ -106,8 +106,8 @@ def _bent(z: Array, weights: Array, rng: np.random.Generator) -> Mixture:
     new[:, :_LONG_AXES] *= rng.choice(_STRETCHES, (_POINTS, 1))
     new[:, 0] *= np.sqrt(np.average(own[:, 0] ** 2, weights=weights))
     for axis in range(1, len(axes)):
-        first, second = np.triu_indices(min(axis, _LONG_AXES))
-        known, fresh = (np.hstack([x[:, :axis], x[:, first] * x[:, second]]) for x in (own, new))
+        long = min(axis, _LONG_AXES)
+        known, fresh = (np.hstack([x[:, :axis], products(x[:, :long])]) for x in (own, new))
         white = Whitening.of_standardised(known, weights)
         fit = Ridge.fit(white(known), white.variances, own[:, [axis]], weights)
         spread = np.sqrt(np.average((own[:, axis] - fit.left_out[:, 0]) ** 2, weights=weights))
