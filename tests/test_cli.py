@@ -238,6 +238,7 @@ def test_files_that_a_fit_writes(answer, run):
     assert draws[:, 0].mean() == pytest.approx(result["parameters"]["loc"]["mean"], abs=0.01)
     assert "the store of a run" in run(f"{line} --save run.db", status=2).err
     assert "another run" in run(f"{line} --store run.db --fix loc=2", status=2).err
+    assert "needs the store" in run(f"{line} --revised", status=2).err
 
 
 REFUSED = {

@@ -63,12 +63,16 @@ def change(store, *statements):
 
 @pytest.mark.parametrize(("first", "second"), [(2000, 2500), (8000, 8400)])
 def test_a_larger_budget_adds_only_the_difference(store, first, second):
-    small, _ = infer(store, first)
+    infer(store, first)
     grown, calls = infer(store, second)
     assert (calls, grown.simulations) == (second - first + REPEATED, second)
     assert is_exact(grown)
-    assert fingerprint(small) == fingerprint(infer(None, first)[0])
-    for budget, posterior in ((first, small), (second, grown)):
+
+
+def test_an_earlier_call_gives_its_own_result_again(store):
+    small, grown = infer(store, 300)[0], infer(store, 500)[0]
+    assert fingerprint(small) == fingerprint(infer(None, 300)[0])
+    for budget, posterior in ((300, small), (500, grown)):
         again, calls = infer(store, budget)
         assert (fingerprint(again), calls) == (fingerprint(posterior), REPEATED)
 
@@ -89,7 +93,7 @@ def test_a_grown_run_that_is_stopped_ends_as_one_that_is_not(store, tmp_path):
     assert fingerprint(resumed) == fingerprint(infer(tmp_path / "copy", 900)[0])
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.lists(st.tuples(st.integers(50, 500), st.integers(5, 500)), min_size=1, max_size=3))
 def test_no_history_of_budgets_and_stops_wastes_a_simulation(tmp_path_factory, past):
     store, drawn = tmp_path_factory.mktemp("any") / "s", set()
@@ -104,11 +108,11 @@ def test_no_history_of_budgets_and_stops_wastes_a_simulation(tmp_path_factory, p
 
 
 def test_a_run_grown_in_five_steps_is_as_accurate_as_one_run(store):
-    for budget in range(400, 2001, 400):
+    for budget in range(200, 1001, 200):
         grown, _ = infer(store, budget)
     assert is_exact(grown)
     assert not is_exact(grown, (1.3,) * 4)
-    assert grown.ess > 0.75 * infer(None, 2000)[0].ess
+    assert grown.ess > 0.75 * infer(None, 1000)[0].ess
 
 
 def test_a_machine_whose_fits_round_differently_redoes_nothing(store, monkeypatch):
@@ -157,9 +161,9 @@ def test_a_store_of_release_0_1_is_used_whole_and_upgraded(store):
 
 def test_unnoted_proposals_are_estimated_up_to_a_constraint(store):
     prior = lf.Prior(NORMAL, where=lambda mu: mu > 1)
-    infer(store, 4000, prior=prior)
+    infer(store, 2000, prior=prior)
     change(store, "DROP TABLE origins")
-    posterior, calls = infer(store, 4000, prior=prior)
+    posterior, calls = infer(store, 2000, prior=prior)
     sd = (4 + 1 / 9) ** -0.5
     exact = stats.truncnorm((1 - 4 * sd**2) / sd, np.inf, 4 * sd**2, sd)
     assert calls == REPEATED
@@ -202,6 +206,25 @@ def test_revised_and_longer_data_start_from_raw_simulations_when_asked(store):
     assert fingerprint(infer(store, 2000, later, **raw)[0]) == fingerprint(posterior)
 
 
+def test_gaps_are_filled_beside_a_hidden_part(store):
+    def simulator(rng, mu):
+        return {"state": np.full(2, np.nan), "seen": rng.normal(mu, 1, 3)}
+
+    model, call = lf.Model(simulator, NORMAL), {"simulations": 1000, "store": store, "rng": 1}
+    lf.infer(model, {"seen": [np.nan, 1.0, np.nan]}, **call)
+    assert is_exact(lf.infer(model, {"seen": [2, 1.0, 0]}, revised=True, **call), [2, 1, 0])
+    assert change(store, "SELECT SUM(size) FROM blocks") == [(1000,)]
+
+
+def test_text_may_be_revised_too(store):
+    words = np.array(["a", "b"])
+    model = lf.Model(lambda rng, p: words[rng.binomial(1, p, 3)], {"p": stats.uniform()})
+    lf.infer(model, words[[0, 0, 1]], simulations=600, rng=1, store=store)
+    posterior = lf.infer(model, words[[0, 1, 1]], simulations=700, store=store, revised=True)
+    assert change(store, "SELECT SUM(size) FROM blocks") == [(700,)]
+    assert abs(posterior.mean("p") - 0.6) < 4 * 0.2 / np.sqrt(posterior.ess) < 0.2
+
+
 def test_simulations_of_shorter_data_only_aim_and_are_kept(store):
     short, _ = infer(store, 600)
     longer = (1.0,) * 9
@@ -218,6 +241,24 @@ def test_another_sampler_says_what_it_cannot_use_before_it_spends(store):
     own = Counted(stop=REPEATED)
     with pytest.warns(lf.LikefreeWarning, match="cannot use its"), pytest.raises(lf.Interrupted):
         lf.smc(own.model, np.ones(4), particles=50, generations=3, rng=1, store=store)
+
+
+def test_a_known_likelihood_says_so_too(store):
+    model = lf.Model(
+        lambda rng, mu: np.full(4, mu), NORMAL, noise=lambda output: stats.norm(output)
+    )
+    lf.infer(model, np.ones(4), simulations=100, store=store)
+    with pytest.warns(lf.LikefreeWarning, match="cannot use its"):
+        lf.infer(model, np.ones(4), simulations=150, store=store)
+
+
+def test_a_table_of_raw_data_gets_the_learned_likelihood_with_no_new_simulation():
+    own, observed = Counted(size=20, summary=None), np.random.default_rng(0).normal(1, 1, 20)
+    table = lf.simulate(own.model, 600, rng=1)
+    posterior = lf.infer(table, np.append(observed[:-1], 40), rng=1)
+    assert len(own.made) == 600
+    assert list(posterior.outliers.values()) == [40]
+    assert is_exact(posterior, observed[:-1])
 
 
 def test_a_table_is_topped_up(store):

@@ -9,7 +9,7 @@ class Method(NamedTuple):
 
     Attributes:
         takes: Those it has of `simulations` (with the run's options), `interest`, `outliers`,
-            `distance` (its posterior can then be adjusted), `tolerance` and `keep`.
+            `revised`, `distance` (its posterior can then be adjusted), `tolerance` and `keep`.
         takes_table: A `Table` may stand for the model.
         shares_table: It keeps a table's nearest rows, so one table serves a whole calibration.
         adjusts: The command line adjusts its posterior unless told not to.
@@ -25,7 +25,9 @@ class Method(NamedTuple):
 _ABC = ("simulations", "distance", "tolerance")
 # The command line's default is the first that takes all the options given.
 METHODS = {
-    "infer": Method("samplers.infer", ("simulations", "interest", "outliers"), takes_table=True),
+    "infer": Method(
+        "samplers.infer", ("simulations", "interest", "outliers", "revised"), takes_table=True
+    ),
     "smc": Method("samplers.smc", _ABC, adjusts=True),
     "rejection": Method(
         "samplers.rejection", (*_ABC, "keep"), takes_table=True, shares_table=True, adjusts=True

@@ -21,7 +21,7 @@ class Plan:
 
 def resolve(options: MethodOptions, run: RunOptions, *, table: bool) -> Plan:
     arguments = given(keep=options.keep, tolerance=options.tolerance, simulations=run.simulations)
-    arguments |= given(outliers=options.outliers)
+    arguments |= given(outliers=options.outliers, revised=options.revised or None)
     asked = arguments | given(distance=options.distance, adjust=options.adjust)
 
     def unused(name: str) -> dict[str, Any]:

@@ -49,6 +49,8 @@ class MethodOptions:
     """A parameter to report; the others are integrated out. Repeatable."""
     outliers: Literal["keep"] | None = None
     """Keep values that the model cannot produce, which infer otherwise sets aside."""
+    revised: Annotated[bool, Parameter(negative="")] = False
+    """Start from the simulations in --store, though they were made for other data."""
 
 
 @Parameter(name="*", group=Group("Model", sort_key=3))

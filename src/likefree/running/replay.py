@@ -44,14 +44,16 @@ def verify(
     if (before := journal.identity) is None:
         return []
     with journal.store.reading():
-        new_data = identity["data"] != before["data"]
-        before = before | {key: identity[key] for key in ("data", "target") if revised and new_data}
+        # Text shows only in the target.
+        observed = {key: identity[key] for key in ("data", "target")}
+        new_data = bool(revised) and any(before[key] != observed[key] for key in observed)
+        before = before | observed if new_data else before
         found = differences(identity, before)
         old, new = before.get("dependencies", {}), identity["dependencies"]
         edits = [name for name in new if old.get(name, new[name]) != new[name]]
         new_code = identity["code"] != before["code"]
-    if new_data and revised is False and len(found) == 1:
-        found[0] += " (with revised=True, they start from its simulations)"
+    if revised is False and len(found) == 1 and "observed data" in found[0]:
+        found[0] += " (revised=True, or --revised, starts from its simulations)"
     if found:
         raise refusal(journal.store, found)
     widths = (journal.block(number).values.shape[1] for number in journal.numbers())

@@ -81,7 +81,7 @@ def infer(
     require_unknowns(model)
     budget = DEFAULT_SIMULATIONS if simulations is None else simulations
     if table is None and has_likelihood(model, budget):
-        again = partial(infer, interest=interest, outliers=outliers)
+        again = partial(infer, interest=interest, outliers=outliers, revised=revised)
         return infer_with_noise(model, observed, budget, interest, robust, options, again)
     set_aside: dict[str, float] = {}
     if table is None and robust and model.rebuilt and model.structure in ("sample", "series"):
