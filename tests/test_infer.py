@@ -261,3 +261,14 @@ def assert_draws_inside_the_prior(shape, kind, simulations, seed):
     assert 0 <= posterior["a"].min() <= posterior["a"].max() <= 1
     assert set(posterior["n"]) <= {1, 2, 3, 4}
     assert np.isfinite(posterior.ess)
+
+
+def test_many_parameters_with_a_summary_each_need_few_simulations(recwarn):
+    """With all 100 slopes fitted, the error of a mean is about 0.2 sd."""
+    model = batched(lambda rng, mu: rng.normal(mu), {"mu": stats.norm(np.zeros(10))})
+    observed = np.linspace(-2, 2, 10)
+    posterior = lf.infer(model, observed, simulations=1000, rng=1)
+    assert posterior.diagnostics["learners"]["sparse"] > 0.5
+    errors = (posterior.mean("mu") - observed / 2) / np.sqrt(0.5)
+    assert np.sqrt(np.mean(errors**2)) < 0.12
+    np.testing.assert_allclose(posterior.std("mu"), np.sqrt(0.5), rtol=0.15)

@@ -52,7 +52,10 @@ def compress(features: Array, z: Array) -> tuple[Compression, Array]:
     whitening = Whitening.fit(scaled[:, used])
     white, variances = whitening(scaled[:, used]), whitening.variances
     if len(variances) <= min(d + 2, n / 10):
-        slopes, summaries = np.eye(len(variances)), white
+        # Of all whitenings, the symmetric one keeps each summary nearest to one feature.
+        axes = whitening.matrix * np.sqrt(variances)
+        slopes = axes.T if len(axes) == len(variances) else np.eye(len(variances))
+        summaries = white @ slopes
     else:
         slopes, summaries = _canonical_variates(white, variances, z)
         if 0 < summaries.shape[1] <= 6 and n > 10 * len(variances):

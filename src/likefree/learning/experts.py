@@ -14,6 +14,7 @@ from likefree.learning.mixture import LOG_2PI, Fitter, Mixture, log_sum
 
 # Past this many columns, more than one component cannot be afforded.
 WIDEST_MIXTURE = 30
+_LEAST_TO_THIN = 4
 
 
 @dataclass(frozen=True)
@@ -108,3 +109,52 @@ class Experts(MixtureEstimator):
 
     def _means(self, conditions: Array) -> Array:
         return self.noise.means[:, :, None] + self._slopes @ conditions.T
+
+
+@dataclass(frozen=True)
+class Sparse(Experts):
+    """One expert, with only the slopes that stand out from their noise, and shrunken correlations.
+
+    Many parameters often have a few summaries each, and the other slopes would add only error.
+    """
+
+    name = "sparse"
+
+    @classmethod
+    def suits(cls, pairs: Pairs) -> bool:
+        return min(pairs.conditions.shape[1], pairs.values.shape[1]) >= _LEAST_TO_THIN
+
+    @classmethod
+    def most_components(cls, pairs: Pairs) -> int:
+        return 1
+
+    @classmethod
+    def fit(
+        cls, pairs: Pairs, rng: np.random.Generator, components: int = 1, steps: int = 30
+    ) -> Self:
+        return cls._of(pairs)
+
+    def refit(self, pairs: Pairs) -> Self:
+        return self._of(pairs)
+
+    @classmethod
+    def _of(cls, pairs: Pairs) -> Self:
+        fitter, (width,) = pairs.prepared(cls.prepare)
+        joint, d = fitter.covariance, pairs.values.shape[1]
+        own, cross = joint[:width, :width], joint[:width, width:]
+        inverse = np.linalg.inv(own)
+        slopes = inverse @ cross
+        variances = np.diag(joint[width:, width:] - cross.T @ slopes)
+        noise = np.outer(np.diag(inverse), variances) / fitter.size
+        for j, kept in enumerate((slopes**2 > 2 * np.log(width * d) * noise).T):
+            slopes[:, j] = 0
+            slopes[kept, j] = np.linalg.solve(own[np.ix_(kept, kept)], cross[kept, j])
+        unmixing = np.vstack([-slopes, np.eye(d)])
+        rest = unmixing.T @ joint @ unmixing
+        # The share of the squared correlations that is noise (Schäfer and Strimmer, 2005).
+        squares = (rest**2 / np.outer(np.diag(rest), np.diag(rest)))[np.triu_indices(d, 1)]
+        doubt = min(np.sum((1 - squares) ** 2) / (fitter.size * squares.sum() + 1e-300), 1)
+        rest = (1 - doubt) * rest + doubt * np.diag(np.diag(rest))
+        cross = own @ slopes
+        joint = np.block([[own, cross], [cross.T, slopes.T @ cross + rest]])
+        return cls(Mixture(np.ones(1), fitter.centre[None], joint[None]), fitter.size, width)

@@ -12,13 +12,13 @@ from scipy.optimize import nnls
 
 from likefree.arrays import Array
 from likefree.learning.estimator import Estimator, Pairs
-from likefree.learning.experts import Experts, MixtureEstimator
+from likefree.learning.experts import Experts, MixtureEstimator, Sparse
 from likefree.learning.location import Adjustment
 from likefree.learning.mixture import Mixture, blend, log_sum
 from likefree.weighted import effective_size, moments
 
 # Simplest first.
-LEARNERS: tuple[type[MixtureEstimator], ...] = (Adjustment, Experts)
+LEARNERS: tuple[type[MixtureEstimator], ...] = (Adjustment, Experts, Sparse)
 
 _HELD_OUT = 5  # One pair in so many.
 _RESTARTS = 3
