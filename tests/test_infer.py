@@ -264,11 +264,14 @@ def assert_draws_inside_the_prior(shape, kind, simulations, seed):
 
 
 def test_many_parameters_with_a_summary_each_need_few_simulations(recwarn):
-    """With all 100 slopes fitted, the error of a mean is about 0.2 sd."""
+    """Some 500 effective simulations would leave false correlations of 0.045."""
     model = batched(lambda rng, mu: rng.normal(mu), {"mu": stats.norm(np.zeros(10))})
     observed = np.linspace(-2, 2, 10)
     posterior = lf.infer(model, observed, simulations=1000, rng=1)
     assert posterior.diagnostics["learners"]["sparse"] > 0.5
-    errors = (posterior.mean("mu") - observed / 2) / np.sqrt(0.5)
-    assert np.sqrt(np.mean(errors**2)) < 0.12
+    correlations = np.corrcoef(posterior["mu"].T)[np.triu_indices(10, 1)]
+    assert np.sqrt(np.mean(correlations**2)) < 0.025
+    np.testing.assert_allclose(
+        posterior.mean("mu"), observed / 2, atol=3 * np.sqrt(0.5 / posterior.ess)
+    )
     np.testing.assert_allclose(posterior.std("mu"), np.sqrt(0.5), rtol=0.15)

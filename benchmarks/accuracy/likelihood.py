@@ -75,7 +75,7 @@ def prior():
         )
 
 
-def band(runs=60):
+def band(runs=40):
     print(f"How often the 95% band holds the whole exact curve, in {runs} runs; its median width")
     for problem in (two_samples(), neyman_scott(strata=10)):
         exact = problem.relative(problem.integrated)

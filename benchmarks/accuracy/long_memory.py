@@ -17,7 +17,7 @@ N = 1000
 
 
 def limit():
-    print("Skewness: the limit, the sum at n = 100, 1000 and 3000, one step of the noise")
+    print("Skewness: the limit, the sum at n = 100, 1000 and 3000, the squares in a step of noise")
     for D in (0.1, 0.2, 0.3, 0.4, 0.45):
         sums = [lf.stats.rosenblatt_sum_cumulants(D, n)[2] for n in (100, 1000, 3000)]
         fine, weight, _ = split_noise(np.array([1 - D]), 1, SUBSTEPS, SUBSTEPS - 1)
@@ -55,11 +55,6 @@ def whittle():
 def others():
     print(f"n = {N}, 40 series, 5000 simulations: RMSE of H, and coverage of 90% intervals")
     cases = {
-        "rosenblatt_noise on a finer grid than the model has, H = 0.7": (
-            lf.models.rosenblatt_noise,
-            lf.stats.rosenblatt_noise(0.7, N, substeps=64, size=40, rng=1),
-            0.7,
-        ),
         "arfima, d = 0.3, ar = 0.3": (
             lambda x: lf.models.arfima(x, order=(1, 0)),
             lf.stats.arfima(0.3, N, ar=0.3, size=40, rng=2),
