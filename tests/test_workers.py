@@ -76,8 +76,9 @@ def processes():
 
 @pytest.mark.parametrize("name", CALLS)
 def test_one_seed_gives_one_result_everywhere(name, client, processes, tmp_path):
+    own = [2] if name == "smc" else []  # They start anew for each run, and then act as `processes`.
     with ThreadPoolExecutor(5) as threads:
-        for workers in (2, threads, processes, client):
+        for workers in (*own, threads, processes, client):
             assert fingerprint(CALLS[name](rng=3, workers=workers)) == serial(name), workers
     for _ in ("written", "read"):
         assert fingerprint(CALLS[name](rng=3, store=tmp_path / "run.db")) == serial(name)

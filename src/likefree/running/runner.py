@@ -233,7 +233,7 @@ class Runner:
                     raise _Parted
 
             self._stage, self._call, journal.parted = start, (call, start), part
-            purpose = f"{self.method} sampler" + f" {start}" * bool(start)
+            purpose = f"{self.method} sampler {start}" if start else f"{self.method} sampler"
             self.rng = np.random.default_rng(keyed_sequence(self.seed, purpose))
             draw = self._draw_probes if self._may_probe else None
             stored = inherit(self._engine, start, asked, draw) if start else []
