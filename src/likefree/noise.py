@@ -92,7 +92,9 @@ class Noisy:
         rows = np.unique(np.argsort(sizes)[[0, int(np.sum(sizes == sizes)) - 1]])
         references = [one(row) for row in rows]
         ways: list[tuple[Any, Any, int]] = [(np.copy, padded, 0), (last, last, -1)]
-        for of_output, of_value, axis in [(np.copy, np.copy, 0)] * self._batched + ways:
+        if self._batched:
+            ways.insert(0, (np.copy, np.copy, 0))
+        for of_output, of_value, axis in ways:
             with suppress(Exception), np.errstate(all="ignore"):
                 own = {name: of_value(values[name]) for name in self._random}
                 whole = self._given(map_arrays(of_output, outputs), own)

@@ -6,7 +6,7 @@ import numpy as np
 
 from likefree.arrays import Array, whole_number
 from likefree.description import Description
-from likefree.errors import InputError, SimulationError
+from likefree.errors import InputError, SimulationError, first_few
 from likefree.noise import Noisy
 from likefree.running import Options, Runner, Series, Trial
 
@@ -109,6 +109,5 @@ def _smoothed(
         _DOUBTS, (found.too_narrow, found.too_wide, found.outside), strict=True
     ):
         if len(named := names[places & ~complete.observed]):
-            more = f" and {len(named) - _MOST_NAMED} more" * (len(named) > _MOST_NAMED)
-            doubts.append(f"{text.format(', '.join(named[:_MOST_NAMED]))}{more}.")
+            doubts.append(f"{text.format(first_few(named.tolist(), _MOST_NAMED))}.")
     return found.draws, doubts

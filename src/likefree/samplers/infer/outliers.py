@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.errors import InputError
+from likefree.errors import InputError, first_few
 from likefree.learning import (
     Scaling,
     Whitening,
@@ -50,9 +50,8 @@ def most_outliers(count: int) -> int:
 
 
 def warning(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return (
-        f"Set aside {', '.join(names[:_MOST_NAMED])}{more}, which the model cannot produce given "
+        f"Set aside {first_few(names, _MOST_NAMED)}, which the model cannot produce given "
         f"the rest of the data. posterior.outliers has them, and outliers={KEEP!r} keeps them."
     )
 

@@ -92,7 +92,7 @@ def _posterior(terms: Terms, trial: Trial, observed: Any, focus: Focus, robust: 
         never = ", ".join(names[every][~survey.possible][:5])
         raise InputError(
             "the data have zero likelihood at every parameter value that was tried"
-            + f"; the noise cannot produce {never}" * bool(never)
+            + (f"; the noise cannot produce {never}" if never else "")
         )
     if not found.converged:
         notes.append(_NOT_CONVERGED)
