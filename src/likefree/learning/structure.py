@@ -72,9 +72,8 @@ def unstacked(rows: Array, places: Array, most: int) -> Array:
     steps = np.diff(midranks(rows[:1000, places[:, 0]]))
 
     def strength(lags: Array) -> Array:
-        return sum(
-            np.square(np.vecdot(steps[:, k:], steps[:, :-k]) / steps[0, k:].size) for k in lags
-        )
+        means = (np.vecdot(steps[:, k:], steps[:, :-k]) / steps[0, k:].size for k in lags)
+        return sum(map(np.square, means), np.zeros(len(steps)))
 
     for width in range(most, 1, -1):
         length, rest = divmod(len(places), width)

@@ -46,6 +46,8 @@ class Streams:
     def starts(self, key: Array, stage: int, first: int, count: int) -> Iterator[Start]:
         self._seeder_state["state"] = {"key": key, "counter": (first, 0, stage % 2**64, 0)}
         self._seeder.state, self._sequence.used = self._seeder_state, False
+        if count == 1:  # As for each step of MCMC.
+            return iter([self._seeder.random_raw(4).tobytes() + bytes(8)])
         words = np.zeros((count, 5), np.uint64)
         words[:, :4] = self._seeder.random_raw((count, 4))
         return iter(words.view("V40").ravel().tolist())

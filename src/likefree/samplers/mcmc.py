@@ -116,10 +116,10 @@ def step(state: State, kernel: Kernel, runner: Runner) -> tuple[State, Moves | N
     rng, prior, proposal = runner.rng, runner.model.prior, kernel.proposal
     if walking := steps % 2:
         # Coordinates that the data say nothing about are drawn anew from the prior.
-        new, fitted = rng.standard_normal(z.shape), proposal.fitted
-        here = z[:, fitted]
+        fitted = proposal.fitted if len(proposal.fitted) < z.shape[1] else slice(None)
+        new, here = rng.standard_normal(z.shape), z[:, fitted]
         new[:, fitted] = there = here + new[:, fitted] @ kernel.root
-        log_odds = 0.5 * np.einsum("ij,ij->i", here - there, here + there)
+        log_odds = 0.5 * np.vecdot(here - there, here + there)
     else:
         if not len(ahead[0]):
             draws = proposal.draw((_DRAWS_AHEAD // count + 1) * count, rng)
