@@ -13,9 +13,12 @@ from scipy import stats
 import likefree as lf
 from benchmarks.accuracy.hidden_paths import (
     autoregression,
+    chain_moments,
     kalman_moments,
     kalman_smoother,
     particle_smoother,
+    regimes,
+    regimes_chain,
     school,
 )
 from likefree.cli import main
@@ -73,6 +76,44 @@ def test_an_epidemic_matches_a_particle_smoother_as_whole_paths():
     assert_close(figures(draws), figures(exact).mean(axis=0), figures(exact).std(axis=0))
     assert all(part.dtype.kind == "i" and part.min() >= 0 for part in draws.values())
     assert (np.diff(draws["susceptible"]) <= 0).all()
+
+
+def hidden_regimes(copies):
+    rates = {"start": 0.1, "stop": 0.15, "quiet": 1.5}
+
+    def simulator(rng, extra):
+        found = regimes(
+            rng, 32, **{k: np.full(len(extra), v) for k, v in rates.items()}, extra=extra
+        )
+        return found | {f"copy {k}": found["state"] for k in range(copies)}
+
+    extra = np.linspace(3, 4, 50)[:, None]
+    y = np.append(simulator(np.random.default_rng(2), extra[25])["y"][0, :-3], [NAN] * 3)
+    model = lf.Model(simulator, {"extra": stats.uniform(3, 1)}, batched=True)
+    return posterior_of(model, {"y": y}, extra), [(*rates.values(), x) for x in extra[:, 0]]
+
+
+def test_hidden_regimes_match_the_forward_and_backward_recursions_as_whole_paths():
+    posterior, theta = hidden_regimes(0)
+    y, states = posterior.observed["y"], posterior.impute(500, simulations=2500, rng=1)["state"]
+    mean, sd = chain_moments(regimes_chain, y, theta)["state"]
+    assert (np.abs(states.mean(axis=0) - mean) < 0.3 * np.maximum(sd, 0.2)).all()
+    # Draws with the right chance at each step, but no memory, would switch far more often.
+    rng, chain = np.random.default_rng(1), regimes_chain(y, *theta[25])
+    paths = [rng.random(2000) < mean[-1]]
+    for chances in chain.filtered()[1][-2::-1]:
+        odds = chances[:, None] * chain.moves[:, paths[-1].astype(int)]
+        paths.append(rng.random(2000) < odds[1] / odds.sum(axis=0))
+    exact = np.diff(paths, axis=0).sum(axis=0)
+    assert_close(np.abs(np.diff(states)).sum(axis=1), exact.mean(), exact.std())
+    assert np.diff(rng.random(states.shape) < mean).sum(axis=1).mean() > exact.mean() + exact.std()
+
+
+def test_draws_that_miss_information_say_so():
+    """These are too many series for the network."""
+    with pytest.warns(lf.LikefreeWarning) as caught:
+        hidden_regimes(12)[0].impute(100, simulations=1000, rng=1)
+    assert any("miss some of what the data say" in str(warning.message) for warning in caught)
 
 
 def test_the_data_count_once():

@@ -3,7 +3,10 @@
 Each case has a batched simulator, and a smoother for given draws of the parameters.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
+from numba import njit
 from scipy import stats
 
 from benchmarks.suite.problems.hidden_states import PUPILS, next_day
@@ -73,3 +76,82 @@ def particle_smoother(rng, reports, beta, gamma, rho, k, particles=400, kept=20)
         paths.append(day[:, (line := chosen[line])])
     names = ("infected", "reports", "susceptible")
     return dict(zip(names, np.moveaxis(paths[::-1], 0, -1), strict=True))
+
+
+def volatility(rng, steps, mu, phi, sigma):
+    state = rng.normal(size=(steps, len(phi))) * sigma
+    state[0] /= np.sqrt(1 - phi**2)
+    for t in range(1, steps):
+        state[t] += phi * state[t - 1]
+    return {"state": (mu + state).T, "y": rng.normal(0, np.exp((mu + state) / 2)).T}
+
+
+def volatility_chain(y, mu, phi, sigma):
+    """The log variance on a grid, whose step is no more than an innovation's sd."""
+    spread, step = sigma / np.sqrt(1 - phi**2), min(sigma, 0.5)
+    h = np.arange(-5.5 * spread, 5.5 * spread + step, step)
+    moves = np.exp(-(((h - phi * h[:, None]) / sigma) ** 2) / 2) + 1e-100
+    logs = -np.minimum(np.outer(y**2, np.exp(-mu - h)) + mu + h, 400) / 2
+    return Chain(mu + h, np.exp(-((h / spread) ** 2) / 2), moves, logs, 0 * h, np.exp(mu + h))
+
+
+def regimes(rng, steps, start, stop, quiet, extra):
+    active = np.zeros((steps + 1, len(start)), int)
+    for t, uniform in enumerate(rng.random((steps, len(start)))):
+        active[t + 1] = np.where(active[t], uniform > stop, uniform < start)
+    return {"state": active[1:].T, "y": rng.poisson(quiet + extra * active[1:]).T}
+
+
+def regimes_chain(y, start, stop, quiet, extra):
+    moves, rates = np.array([[1 - start, start], [stop, 1 - stop]]), np.array([0, extra]) + quiet
+    return Chain(np.arange(2.0), moves[0], moves, np.outer(y, np.log(rates)) - rates, rates, rates)
+
+
+@dataclass
+class Chain:
+    """A hidden Markov chain, with the data's log densities (steps, states), which are NaN at gaps.
+
+    `means` and `variances` are those of a value in each state.
+    """
+
+    states: np.ndarray
+    first: np.ndarray
+    moves: np.ndarray
+    logs: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+
+    def filtered(self):
+        """The log-likelihood, and the states' chances given the data so far."""
+        self.moves = self.moves / self.moves.sum(axis=1, keepdims=True)
+        return forward(self.first / self.first.sum(), self.moves, np.exp(np.nan_to_num(self.logs)))
+
+    def moments(self):
+        """The first two of the state and of the value at each step, given all the data."""
+        chances = backward(self.filtered()[1], self.moves)
+        powers = [[self.states, self.means], [self.states**2, self.variances + self.means**2]]
+        return np.array(powers) @ chances.T
+
+
+@njit(cache=True)
+def forward(ahead, moves, densities):
+    total, chances = 0.0, np.empty_like(densities)
+    for t in range(len(densities)):
+        joint = ahead * densities[t]
+        total, chances[t] = total + np.log(joint.sum()), joint / joint.sum()
+        ahead = chances[t] @ moves
+    return total, chances
+
+
+@njit(cache=True)
+def backward(chances, moves):
+    for t in range(len(chances) - 2, -1, -1):
+        chances[t] *= moves @ (chances[t + 1] / (chances[t] @ moves))
+    return chances
+
+
+def chain_moments(chain, y, theta):
+    """As `kalman_moments`, by the forward and backward recursions."""
+    means, squares = np.mean([chain(y, *row).moments() for row in theta], axis=0)
+    sds = np.sqrt(np.maximum(squares - means**2, 0))
+    return {"state": (means[0], sds[0]), "y": (means[1], sds[1])}

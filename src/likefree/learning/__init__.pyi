@@ -8,6 +8,7 @@ from .classification import (
 from .climbing import Peaks as Peaks, climb as climb
 from .compression import compress as compress
 from .differences import Differences as Differences
+from .ensemble import LEAST_REPLICATES as LEAST_REPLICATES
 from .estimator import Estimator as Estimator, Pairs as Pairs
 from .experts import Experts as Experts
 from .features import Features as Features
@@ -78,6 +79,6 @@ from .scaling import (
     robust_scales as robust_scales,
 )
 from .selection import SelectedSummaries as SelectedSummaries
-from .smoothing import LEAST_REPLICATES as LEAST_REPLICATES, smooth as smooth
+from .smoothing import smooth as smooth
 from .stacking import Stack as Stack, gain as gain, stacking_shares as stacking_shares
 from .structure import structure_of as structure_of

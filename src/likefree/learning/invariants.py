@@ -22,8 +22,8 @@ def keep_invariants(draws: Array, simulated: Array, free: Array) -> Array:
         steps, known = np.diff(simulated[:, :, column]), ~free[:, column]
         if sign := 1 if steps.min() >= 0 else -1 if steps.max() <= 0 else 0:
             own = sign * x[:, :, column]
-            floor = np.maximum.accumulate(np.where(known, own[0], -np.inf))
-            ceiling = np.minimum.accumulate(np.where(known, own[0], np.inf)[::-1])[::-1]
+            floor = np.maximum.accumulate(np.where(known, own, -np.inf), axis=1)
+            ceiling = np.minimum.accumulate(np.where(known, own, np.inf)[:, ::-1], axis=1)[:, ::-1]
             x[:, :, column] = sign * np.sort(np.clip(own, floor, ceiling))
     if columns > _MOST_COLUMNS:
         return np.where(free, x, draws)
@@ -37,8 +37,6 @@ def keep_invariants(draws: Array, simulated: Array, free: Array) -> Array:
 def _with_totals(x: Array, simulated: Array, free: Array) -> Array:
     """The least certain cells of a row take up the difference, and at their bounds the others."""
     some = simulated[:_ROWS_FOR_TOTALS]
-    if not np.isfinite(some).all():
-        return x
     changes = (some - some[0]).reshape(-1, free.shape[1])
     units = np.abs(changes).max(axis=0) + 1e-300
     totals = null_space(np.linalg.qr(changes / units, mode="r"), 1e-12).T

@@ -28,6 +28,15 @@ def median_and_mad(rows: Array) -> tuple[Array, Array]:
     return centres, np.where(scales > 0, scales, deviations.mean(axis=1))
 
 
+def standardised(rows: Array) -> Array:
+    """Along the last axis. What varies by no more than rounding becomes zero."""
+    centres = rows.mean(axis=-1, keepdims=True)
+    rows = rows - centres
+    sds = np.sqrt(np.vecdot(rows, rows) / rows.shape[-1])[..., None]
+    rows /= np.where(sds > 1e-13 * np.abs(centres), sds, np.inf)
+    return rows
+
+
 def robust_scales(rows: Array, target: Array) -> Array:
     """Positive scales for distances from `target`, at or away from which a column may be fixed."""
     centres, scales = median_and_mad(rows)

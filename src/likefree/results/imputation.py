@@ -23,6 +23,7 @@ _MOST_NAMED = 4
 _DOUBTS = (
     "On held-out simulations, the imputed draws are too narrow or off centre at {}",
     "On held-out simulations, the imputed draws are too wide at {}",
+    "On held-out simulations, the imputed draws miss some of what the data say about {}",
     "The observed data are unlike all the simulations, so the imputed draws are extrapolated at {}",
 )
 
@@ -103,10 +104,11 @@ def _smoothed(
     names = np.array(complete.place_names())
     values[np.isin(names, list(posterior.outliers))] = np.nan
     with runner.learning("conditioning on the data"):
-        found = smooth(rows, groups, theta, values, complete.whole_tables, n, runner.rng)
+        tables = complete.whole_tables
+        found = smooth(rows, groups, theta, values, tables, n, runner.rng, lambda: runner.stopped)
     doubts = []
     for text, places in zip(
-        _DOUBTS, (found.too_narrow, found.too_wide, found.outside), strict=True
+        _DOUBTS, (found.too_narrow, found.too_wide, found.uninformed, found.outside), strict=True
     ):
         if len(named := names[places & ~complete.observed]):
             doubts.append(f"{text.format(first_few(named.tolist(), _MOST_NAMED))}.")
