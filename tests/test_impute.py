@@ -192,6 +192,32 @@ def test_what_cannot_be_done_is_refused():
         WALK.impute(1000, simulations=500)
 
 
+@pytest.mark.parametrize("method", ["predict", "impute"])
+@pytest.mark.parametrize("batched", [False, True])
+def test_data_of_another_shape_are_refused(method, batched):
+    plain = lf.Model(lambda rng, step: rng.normal(0, step, 6), WALK.prior)
+    posterior = replace(WALK, model=WALK.model if batched else plain, observed=WALK.observed[1:])
+    with pytest.raises(lf.InputError, match=r"shape \(6,\).*shape \(5,\)"):
+        getattr(posterior, method)(10, rng=1)
+
+
+def test_bands_show_the_chance_of_each_text_outcome():
+    def weather(rng, wet):
+        return {"sky": np.where(rng.random((len(wet), 4)) < wet[:, None], "rain", "dry")}
+
+    model = lf.Model(weather, {"wet": stats.uniform()}, batched=True)
+    posterior = posterior_of(model, {"sky": ["rain", "rain", None, "rain"]}, np.full((9, 1), 0.25))
+    axes = lf.plots.bands(
+        posterior, draws=posterior.impute(400, simulations=800, rng=1), ax=Figure()
+    )
+    assert [tick.get_text() for tick in axes.get_yticklabels()] == ["rain", "dry"]
+    assert axes.get_ylabel() == "sky, imputed"
+    np.testing.assert_array_equal(axes.lines[0].get_xydata(), [[0, 0], [1, 0], [3, 0]])
+    assert axes.collections[1].get_paths()[0].vertices[:, 1].max() == pytest.approx(
+        1 + 0.45 * 0.75, abs=0.04
+    )
+
+
 def test_bands_lie_on_the_dates_and_close_on_the_data():
     days = np.arange("2024-02-27", "2024-03-04", dtype="M8[D]")
     posterior = replace(WALK, observed={"date": days, "level": WALK.observed})

@@ -227,6 +227,32 @@ def test_impossible_data_are_named():
         lf.infer(model, DATA, simulations=500, rng=1)
 
 
+@pytest.mark.filterwarnings("ignore:Set aside")
+@pytest.mark.parametrize("error", [0, 1.6, 500])
+def test_a_value_beyond_bounded_noise_is_set_aside(error):
+    model = lf.Model(
+        lambda rng, mu: np.outer(mu, np.ones(30)),
+        {"mu": stats.norm(0, 1000)},
+        noise=lambda y: stats.uniform(y - 1, 2),
+        batched=True,
+    )
+    data = np.append(3 + error, np.linspace(2.05, 3.95, 29))
+    posterior = lf.infer(model, data, simulations=3000, rng=1)
+    assert [*posterior.outliers] == ["[0]"] * bool(error)
+    levels = posterior.quantile("mu", [0.1, 0.5, 0.9])
+    np.testing.assert_allclose(levels, [2.96, 3, 3.04], atol=0.2 / posterior.ess**0.5)
+
+
+def test_many_modes_are_all_found_or_it_says_so():
+    prior = {"a": stats.norm(np.zeros(3))}
+    model = lf.Model(lambda rng, a: a**2, prior, noise=lambda y: stats.norm(y, 0.01), batched=True)
+    assert (
+        len(np.unique(lf.infer(model, np.ones(3), simulations=3000, rng=1)["a"] > 0, axis=0)) == 8
+    )
+    with pytest.warns(lf.LikefreeWarning, match="may have been missed"):
+        lf.infer(model, np.ones(3), simulations=1300, rng=1)
+
+
 def test_a_simulator_that_draws_is_simulated():
     model = lf.Model(
         lambda rng, mu: rng.normal(mu), {"mu": stats.norm()}, noise=lambda y: stats.norm(y)

@@ -1,39 +1,16 @@
 """lf.infer sets aside what the model cannot produce, and nothing else."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import likefree as lf
-from benchmarks.accuracy.imperfect import AUTOREGRESSION
+from benchmarks.accuracy.imperfect import AUTOREGRESSION, sds_off, summaries_model, summaries_of
 from benchmarks.suite.answers import compute
 from benchmarks.suite.runs import compare, verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore:Set aside")
-
-LOADINGS = np.random.default_rng(0).normal(size=(2, 10))
-COVARIANCE = np.linalg.inv(np.eye(2) + LOADINGS[:, 1:] @ LOADINGS[:, 1:].T / 0.25)
-
-
-def summaries_model(noise=np.random.Generator.standard_normal):
-    return lf.Model(
-        lambda rng, a: a @ LOADINGS + 0.5 * noise(rng, (len(a), 10)),
-        {"a": stats.norm(np.zeros(2))},
-        batched=True,
-        summary=lambda x: x,
-        summary_names=list("abcdefghij"),
-    )
-
-
-def observed(model, seed):
-    rng = np.random.default_rng(seed)
-    return model.simulator(rng, rng.normal(size=(1, 2)))[0]
-
-
-def sds_off(posterior, x):
-    """From the exact posterior given all but the first summary."""
-    exact = COVARIANCE @ LOADINGS[:, 1:] @ x[1:] / 0.25
-    return np.abs((posterior.mean("a") - exact) / np.sqrt(np.diag(COVARIANCE))).max()
 
 
 def test_a_series_with_gaps_and_gross_errors_gets_the_posterior_given_the_rest():
@@ -54,7 +31,7 @@ def test_a_series_with_gaps_and_gross_errors_gets_the_posterior_given_the_rest()
 @pytest.mark.parametrize("seed", range(5))
 def test_one_impossible_summary_among_ten_is_set_aside(seed):
     model = summaries_model()
-    x = observed(model, seed) + 6 * (seed + 1) * np.eye(10)[0]
+    x = summaries_of(model, seed) + 6 * (seed + 1) * np.eye(10)[0]
     posterior = lf.infer(model, x, simulations=3000, rng=seed)
     assert posterior.outliers == {"a": x[0]}
     assert sds_off(posterior, x) < 4 / np.sqrt(posterior.ess)
@@ -63,7 +40,7 @@ def test_one_impossible_summary_among_ten_is_set_aside(seed):
 @pytest.mark.filterwarnings("ignore::likefree.errors.LikefreeWarning")
 def test_the_option_keeps_it():
     model = summaries_model()
-    x = observed(model, 0) + 30 * np.eye(10)[0]
+    x = summaries_of(model, 0) + 30 * np.eye(10)[0]
     posterior = lf.infer(model, x, simulations=3000, outliers="keep", rng=1)
     assert not posterior.outliers
     assert any("may not fit" in warning for warning in posterior.warnings)
@@ -75,14 +52,14 @@ def test_many_impossible_summaries_are_a_misfit():
     model = summaries_model()
     with pytest.warns(lf.LikefreeWarning, match="may not fit"):
         posterior = lf.infer(
-            model, observed(model, 0) + 8 * (np.arange(10) % 2), simulations=3000, rng=1
+            model, summaries_of(model, 0) + 8 * (np.arange(10) % 2), simulations=3000, rng=1
         )
     assert not posterior.outliers
 
 
 def test_a_table_sets_it_aside_too_and_a_file_remembers(tmp_path):
     model = summaries_model()
-    x = observed(model, 0) + 12 * np.eye(10)[0]
+    x = summaries_of(model, 0) + 12 * np.eye(10)[0]
     posterior = lf.infer(lf.simulate(model, 3000, rng=1), x, rng=1)
     posterior.save(tmp_path / "fit.db")
     assert lf.load(tmp_path / "fit.db").outliers == {"a": x[0]}
@@ -93,7 +70,7 @@ def test_a_table_sets_it_aside_too_and_a_file_remembers(tmp_path):
 @pytest.mark.parametrize("noise", ["standard_normal", "standard_cauchy"])
 def test_clean_summaries_are_kept_however_heavy_their_tails(noise):
     model = summaries_model(getattr(np.random.Generator, noise))
-    fits = [lf.infer(model, observed(model, k), simulations=450, rng=k) for k in range(30)]
+    fits = [lf.infer(model, summaries_of(model, k), simulations=450, rng=k) for k in range(30)]
     assert sum(bool(fit.outliers) for fit in fits) <= 1
 
 
@@ -116,3 +93,48 @@ def test_a_heavy_tailed_built_in_model_keeps_its_extremes():
     assert not any(
         lf.infer(lf.models.gandk(x), x, simulations=100, rng=1).outliers for x in samples
     )
+
+
+DAYS = pd.date_range("2024-01-01", periods=60)
+SAMPLE = np.random.default_rng(1).normal(size=60)
+SPOILED = np.where(np.arange(60) == 3, 99, SAMPLE)
+
+
+@pytest.mark.parametrize(
+    "data", [pd.Series(SPOILED, DAYS), pd.DataFrame({"date": DAYS, "level": SPOILED})]
+)
+def test_a_built_in_model_keeps_its_dates(data, tmp_path):
+    posterior = lf.infer(lf.models.fgn(data), data, simulations=300, rng=1)
+    posterior.save(tmp_path / "fit.db")
+    for own in (posterior, lf.load(tmp_path / "fit.db", lf.models.fgn(data))):
+        assert own.outliers == {"[2024-01-04]": 99}
+        assert "1 of 60 values missing: [2024-01-04]" in own.description.account()
+
+
+def sample_model(summary, draw=np.random.Generator.standard_normal):
+    prior = {"mu": stats.uniform(-10, 20)}
+    return lf.Model(lambda rng, mu: mu + draw(rng, 60), prior, summary=summary)
+
+
+@pytest.mark.parametrize(
+    ("data", "name"), [(SPOILED, "[3]"), (pd.Series(SPOILED, DAYS), "[2024-01-04]")]
+)
+def test_a_gross_error_under_a_summary_is_set_aside_within_the_budget(data, name):
+    calls = []
+    model = sample_model(np.nanmean, lambda rng, n: calls.append(0) or rng.standard_normal(n))
+    posterior = lf.infer(model, data, simulations=1000, rng=1)
+    assert posterior.outliers == {name: 99}
+    assert posterior.simulations == 1000 and len(calls) <= 1004
+    error = 4 / np.sqrt(59 * posterior.ess)
+    assert posterior.mean("mu") == pytest.approx(np.delete(SAMPLE, 3).mean(), abs=error)
+    assert lf.check(posterior, rng=1).passed
+
+
+def test_a_summary_that_cannot_skip_it_gets_its_name():
+    with pytest.warns(lf.LikefreeWarning, match=r"cannot produce \[3\].*np.nanmean"):
+        assert not lf.infer(sample_model(np.mean), SPOILED, simulations=1000, rng=1).outliers
+
+
+def test_heavy_tails_under_a_summary_are_kept():
+    model = sample_model(np.nanmedian, np.random.Generator.standard_cauchy)
+    assert not lf.infer(model, SPOILED, simulations=500, rng=1).outliers

@@ -21,7 +21,7 @@ from likefree.data import (
     squeezed,
 )
 from likefree.errors import InputError, first_few
-from likefree.outputs import Outputs
+from likefree.outputs import Outputs, is_clock
 
 Structure: TypeAlias = Literal["sample", "series", "strata"]
 
@@ -324,8 +324,10 @@ class Description:
             data |= {k: stacked(k, a) for k, a in self.labels.items() if k and k not in own}
         return data
 
-    def entries(self, places: Sequence[int]) -> dict[str, Any]:
+    def entries(self, places: Sequence[int] | Array) -> dict[str, Any]:
         """The values or text at these places of a flat row, by their `place_names`."""
+        if not len(places):
+            return {}
         names, values = self.place_names(), self.values.tolist()
         parts = np.repeat(np.arange(len(self.parts)), [part.size for part in self.parts])
         found = {}
@@ -334,10 +336,25 @@ class Description:
             found[names[place]] = words[int(values[place])] if words else values[place]
         return found
 
+    def values_without(self, places: Collection[str]) -> Array:
+        """The complete row, with NaN too at the places that have these `place_names`."""
+        named = np.isin(self.place_names(), list(places)) if places else False
+        return np.where(named, np.nan, self.values)
+
     def without(self, places: Collection[str]) -> Any:
-        """The data, with the values missing that have these `place_names`."""
-        row = np.where(np.isin(self.place_names(), list(places)), np.nan, self.values)
-        return map_arrays(lambda array: array[0], self.rebuild(row[None]))
+        """The data with those values missing. An array with labels becomes columns."""
+        data = map_arrays(lambda array: array[0], self.rebuild(self.values_without(places)[None]))
+        labels = self.parts[0].labels
+        if not isinstance(data, np.ndarray) or labels is None or data.ndim > 2:
+            return data
+        # Numbers name the rows only if they rise.
+        is_plain = labels.dtype.kind not in NUMERIC or is_clock("time", labels)
+        columns = data.reshape(len(labels), -1).T
+        names = ["value"] if len(columns) == 1 else [f"value {k}" for k in range(len(columns))]
+        return {
+            "time": labels if is_plain else labels.astype(str),
+            **dict(zip(names, columns, strict=True)),
+        }
 
     def rounded(self, rows: Array) -> Array:
         """Flat rows of simulated data, rounded as this data set was."""

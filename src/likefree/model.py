@@ -1,7 +1,6 @@
 """A model: a simulator, a prior and a summary."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,7 +22,7 @@ from likefree.data import (
 )
 from likefree.description import Description, Part, Structure
 from likefree.errors import InputError
-from likefree.noise import Noisy
+from likefree.noise import Noisy, names_taken
 from likefree.outputs import Outputs
 from likefree.prior import Prior
 
@@ -77,7 +76,7 @@ class Model:
         name = name or getattr(simulator, "__name__", "model")
         if noise is not None:
             simulator = Noisy(simulator, noise, self.prior.layout, batched)
-        _check_signature(simulator, list(self.prior.entries))
+        names_taken(simulator, list(self.prior.entries), "the simulator", "rng", every=True)
         if summary is not None and not callable(summary):
             raise InputError(f"summary must be a function of one data set, not {summary!r}")
         self.failures = tuple(failures) if isinstance(failures, Sequence) else (failures,)
@@ -264,19 +263,3 @@ class Model:
             return blank
         cause = causes[0]
         raise InputError(f"the summary fails on the observed data: {cause!r}") from cause
-
-
-def _check_signature(simulator: Function, names: list[str]) -> None:
-    if not callable(simulator):
-        raise InputError(f"the simulator must be a function, not {simulator!r}")
-    try:
-        signature = inspect.signature(simulator)
-    except ValueError:
-        return  # Compiled functions may not tell.
-    try:
-        signature.bind(None, **dict.fromkeys(names))
-    except TypeError as error:
-        raise InputError(
-            f"the simulator takes {signature}, but the prior calls it with "
-            f"({', '.join(['rng', *names])}): {error}"
-        ) from None

@@ -30,8 +30,8 @@ class Noisy:
         self.func, self._noise, self._layout, self._batched = func, noise, layout, batched
         self.is_random = False  # Whether the simulator has been found to draw.
         known = (*layout.names, *layout.fixed)
-        self.names = _names_after_first(func, known, "the simulator", "rng")
-        own = _names_after_first(noise, known, "noise", "output")
+        self.names = names_taken(func, known, "the simulator", "rng")
+        own = names_taken(noise, known, "noise", "output")
         self._random = [name for name in own if name in layout.names]
         self._fixed = {name: layout.fixed[name] for name in own if name in layout.fixed}
         if unused := [name for name in known if name not in self.names + own]:
@@ -275,22 +275,25 @@ def _draw_classic(rng: np.random.Generator, family: Any, args: Any, named: Any) 
             return np.asarray(family.ppf(rng.random(shape), *args, **named))
 
 
-def _names_after_first(function: Any, known: Sequence[str], what: str, first: str) -> list[str]:
-    """The parameters that a function takes. One whose signature does not tell takes them all."""
+def names_taken(
+    function: Any, known: Sequence[str], what: str, first: str, every: bool = False
+) -> list[str]:
+    """The parameters that a function takes after its `first` argument, which may have to be `every`
+    one that is `known`. A compiled function whose signature does not tell takes them all."""
     if not callable(function):
-        raise InputError(f"{what} must be a function of ({first}, parameters), not {function!r}")
+        raise InputError(f"{what} must be a function, not {function!r}")
     try:
         signature = inspect.signature(function)
     except ValueError:
         return list(known)
     arguments = signature.parameters
-    takes_all = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
+    takes_all = every or any(own.kind is own.VAR_KEYWORD for own in arguments.values())
     names = [name for name in known if takes_all or name in arguments]
     try:
         signature.bind(None, **dict.fromkeys(names))
     except TypeError as error:
         raise InputError(
-            f"{what} takes {signature}, but is called with {first} and then any of "
-            f"{', '.join(known)}: {error}"
+            f"{what} takes {signature}, but the prior calls it with "
+            f"({', '.join([first, *names])}): {error}"
         ) from None
     return names

@@ -13,6 +13,7 @@ _MOST_STEPS = 100
 _TRIES = 4
 _DAMPINGS = np.append(0, np.geomspace(0.1, 1e18, 120))
 _SMALL_GAIN = 0.1
+_NEAR = 4.0  # In sds, and in height.
 _NEGLIGIBLE = 15.0  # A mode whose log mass is this far below the best one's.
 
 
@@ -61,7 +62,7 @@ def climb(
     z: Array,
     free: Array,
     stopped: Callable[[], object],
-    record: float = -np.inf,
+    known: Peaks | None = None,
     anchored: bool = False,
 ) -> Peaks:
     """From all the rows of `z` in step, changing only the `free` coordinates.
@@ -69,7 +70,8 @@ def climb(
     Args:
         linearise: From rows and the steps of their finite differences, the gradients of the
             log-likelihood and Fisher's information.
-        record: The greatest height known. Climbs that cannot come near the greatest are given up.
+        known: Earlier ends. A climb stops when it all but reaches one, and is given up if it
+            cannot come near the greatest height.
         anchored: Each climb has the prior centred on its start, as in randomised maximum
             likelihood (Oliver, He and Reynolds, 1996), so that their ends spread along a ridge.
     """
@@ -80,6 +82,9 @@ def climb(
 
     heights, radii = height(z, np.arange(count)), np.full(count, 0.7)
     precisions, steps = np.tile(np.eye(d), (count, 1, 1)), np.full((count, d), 1e-3)
+    known = known or Peaks(z, heights, precisions)[:0]
+    record = known.heights.max(initial=-np.inf)
+    known = known.distinct() if len(known) else known
     active, recent = np.flatnonzero(heights > -np.inf), np.full(count, np.inf)
     for _ in range(_MOST_STEPS):
         if not len(active) or stopped():
@@ -113,5 +118,8 @@ def climb(
         behind = max(record, heights.max()) - heights[active] - _NEGLIGIBLE
         hopeless = behind > np.maximum(3 * promised, 30 * recent[active])
         stuck = (gains < _SMALL_GAIN / 5) & (recent[active] < _SMALL_GAIN)
-        active = active[(promised > _SMALL_GAIN) & ~hopeless & ~stuck]
+        offsets = z[active, None] - known.z
+        near = np.einsum("aki,kij,akj->ak", offsets, known.precisions, offsets) < _NEAR**2
+        arrived = (near & (np.abs(heights[active, None] - known.heights) < _NEAR)).any(axis=1)
+        active = active[(promised > _SMALL_GAIN) & ~hopeless & ~stuck & ~arrived]
     return Peaks(z, heights, precisions)[heights > -np.inf]

@@ -11,11 +11,11 @@ _MOST_COLUMNS = 12
 _ROWS_FOR_TOTALS = 500
 
 
-def keep_invariants(draws: Array, simulated: Array, free: Array) -> Array:
+def keep_invariants(draws: Array, simulated: Array, free: Array, sds: Array) -> Array:
     """Tables (draws, rows, columns) with the `simulated` ones' order and totals.
 
     A column that never falls or never rises stays so, as does one that never exceeds another, and
-    a sum over a row that never changes. Only the `free` cells change.
+    a sum over a row that never changes. Only the `free` cells change; `sds` are the cells' own.
     """
     x, (rows, columns) = draws.copy(), free.shape
     for column in np.flatnonzero(free.any(axis=0)) if rows > 1 else ():
@@ -31,10 +31,10 @@ def keep_invariants(draws: Array, simulated: Array, free: Array) -> Array:
         if (simulated[:, :, low] <= simulated[:, :, high]).all():
             x[:, :, low] = np.where(free[:, low], x[:, :, [low, high]].min(axis=2), x[:, :, low])
             x[:, :, high] = x[:, :, [low, high]].max(axis=2)
-    return _with_totals(np.where(free, x, draws), simulated, free)
+    return _with_totals(np.where(free, x, draws), simulated, free, sds)
 
 
-def _with_totals(x: Array, simulated: Array, free: Array) -> Array:
+def _with_totals(x: Array, simulated: Array, free: Array, sds: Array) -> Array:
     """The least certain cells of a row take up the difference, and at their bounds the others."""
     some = simulated[:_ROWS_FOR_TOTALS]
     changes = (some - some[0]).reshape(-1, free.shape[1])
@@ -42,7 +42,7 @@ def _with_totals(x: Array, simulated: Array, free: Array) -> Array:
     totals = null_space(np.linalg.qr(changes / units, mode="r"), 1e-12).T
     whole = (some == np.rint(some)).all(axis=(0, 1))
     bounds = simulated.min(axis=(0, 1)), simulated.max(axis=(0, 1))
-    orders = np.argsort(x.std(axis=0) / np.where(whole, 1, units))
+    orders = np.argsort(sds / np.where(whole, 1, units))
     for row, step in product(np.flatnonzero(free.any(axis=1)), (-1, 1)) if len(totals) else ():
         pivots: list[int] = []
         for column in orders[row, ::step]:

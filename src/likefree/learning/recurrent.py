@@ -77,7 +77,7 @@ def redrawn(
     done = np.arange(shape[0] * shape[1], dtype=np.float32).reshape(shape[:2])
     rates = _RATE * np.minimum((done + 1) / 30, 1 - done / done.size)
     traits = _traits(inputs, known, given), _traits(inputs, codes[..., :1], given)
-    windows = _windows(*traits, wanted.any(axis=0), window, math.prod(shape), rng)
+    windows = _windows(*traits, wanted, window, math.prod(shape), rng)
     for some, rows, starts in zip(rates, *windows.reshape(2, *shape), strict=True):
         steps = starts + np.arange(window)[:, None]
         batches = known[:, steps, rows].swapaxes(0, 1), own[:, rows].swapaxes(0, 1), steps
@@ -122,7 +122,7 @@ def _traits(inputs: Sequence[Array], codes: Array, given: Array) -> Array:
 def _windows(
     simulated: Array,
     observed: Array,
-    useful: Array,
+    wanted: Array,
     length: int,
     count: int,
     rng: np.random.Generator,
@@ -132,13 +132,15 @@ def _windows(
     Some hold a stretch whose traits are like an observed one's, the more often the rarer that is.
     A choice by given values leaves the distribution of the others, given those, as it is.
     """
-    last = len(useful) - length
+    last = wanted.shape[1] - length
     starts = np.arange(-length // 4, last + length // 4 + 1).clip(0, last)
-    starts = starts[[useful[start : start + length].any() for start in starts]]
+    starts = starts[[wanted[:, start : start + length].any() for start in starts]]
     windows = np.array([rng.integers(simulated.shape[2], size=count), rng.choice(starts, count)])
     if len(observed):
         pool, own = (x.reshape(len(x), -1).T for x in (simulated, observed))
-        distances, nearest = KDTree(pool, balanced_tree=False).query(own, min(count // 50, len(pool)))
+        distances, nearest = KDTree(pool, balanced_tree=False).query(
+            own, min(count // 50, len(pool))
+        )
         rarity = normalised(2 * np.log(distances[:, -1] + 1e-9))
         chosen = nearest[
             rng.choice(len(own), count // 3, p=rarity),
@@ -241,7 +243,7 @@ def _loss(weights: Tree, fixed: Tree, codes: Any, constants: Any, steps: Any) ->
     """Over windows of `steps`. What lies beyond one is as if it were not observed."""
     given, wanted = fixed["given"][:, steps], fixed["wanted"][:, steps]
     settings, inputs = _settings(fixed, constants, steps), _inputs(fixed, codes)
-    whole, total = _only(given + wanted, inputs), 0.0
+    whole, total = _only(given + wanted, inputs), jnp.zeros(())
     context = (
         _states(weights["before"], whole, settings, False),
         _states(weights["after"], _only(given, inputs), settings, True),

@@ -58,7 +58,8 @@ def smooth(
     def tried(filled: Array) -> Trial:
         """It first puts back what held in every simulation."""
         for table in (table for table in tables if wanted[table].any()):
-            filled.T[:, table] = keep_invariants(filled.T[:, table], rows[:, table], wanted[table])
+            own, sds = filled.T[:, table], filled[table, :count].std(axis=2)
+            filled.T[:, table] = keep_invariants(own, rows[:, table], wanted[table], sds)
         draws = np.array(np.hsplit(filled[:, count:], 2))
         return Trial.of(truths, draws, hints, wanted, side_by_side(series), rng)
 
@@ -67,7 +68,8 @@ def smooth(
     long = [places for places in series if len(places) >= _LEAST_STEPS]
     if any(faults[own].any() for own in long) and not stopped():
         # What the parameters and the data determine is exact already.
-        uncertain = ~np.isclose(*np.hsplit(filled[:, count:], 2), atol=0).all(axis=1)
+        first, second = np.hsplit(filled[:, count:], 2)
+        uncertain = (np.abs(first - second) > 1e-9 * np.abs(first)).any(axis=1)
         again = _redrawn(rows, ensemble, filled, long, uncertain, rng, stopped)
         if again is not None and (other := tried(again)).beats(trial):
             filled, trial = again, other

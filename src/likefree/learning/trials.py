@@ -65,7 +65,7 @@ class Trial:
         scales = np.where(scales > 1e-12 * np.abs(centres), 1.5 * scales, np.inf)
         values = np.concatenate([truths[None], draws])
         levels = squash((values - centres) / scales)
-        excess, error = mean_and_error(by_group(excess_of(levels)))
+        excess, error = mean_and_error(by_group(_excess(levels)))
         spread = np.abs(levels[1] - levels[2]).mean(axis=1)
         limit = np.maximum(_NOTABLE_EXCESS * spread, _CLEAR * error) + _NEGLIGIBLE
         given = (grid >= 0) & ~wanted[grid]
@@ -84,7 +84,7 @@ class Trial:
             gaps = [
                 own[0] - own[1:].mean(axis=0),
                 changes[0] - changes[1:].mean(axis=0),
-                excess_of(own),
+                _excess(own),
             ]
             known = np.broadcast_arrays(*hints[0], hints[1][places[free]])
             features = _features(np.concatenate([_nearby(data, steps[free], own[0]), known]), rng)
@@ -98,10 +98,10 @@ class Trial:
 
     @property
     def _faults(self) -> tuple[float, int]:
-        return np.square(self.errors).sum(), np.sum(self.too_narrow | self.too_wide)
+        return np.square(self.errors).sum(), int(np.sum(self.too_narrow | self.too_wide))
 
 
-def excess_of(values: Array | Sequence[Array]) -> Array:
+def _excess(values: Array | Sequence[Array]) -> Array:
     """From a truth and two draws: by how much more they miss it than each other."""
     truth, first, second = values
     return np.asarray((np.abs(first - truth) + np.abs(second - truth)) / 2 - np.abs(first - second))
@@ -109,7 +109,7 @@ def excess_of(values: Array | Sequence[Array]) -> Array:
 
 def score_of(values: Array | Sequence[Array]) -> Array:
     """From the same, the continuous ranked probability score."""
-    return np.asarray(excess_of(values) + np.abs(values[1] - values[2]) / 2)
+    return np.asarray(_excess(values) + np.abs(values[1] - values[2]) / 2)
 
 
 def by_group(values: Array) -> Array:

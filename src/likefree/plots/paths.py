@@ -1,7 +1,7 @@
 """The observed data over bands of imputed or predicted ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator
 
 from likefree.arrays import Array
 from likefree.data import map_arrays, named_arrays, normal_form
-from likefree.description import Description
+from likefree.description import Description, Part
 from likefree.errors import InputError
+from likefree.outputs import Outputs
 from likefree.plots.canvas import (
     BLUE,
     GREY,
@@ -30,13 +31,16 @@ from likefree.running import Options
 
 MOST_BANDS = 8
 _LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
-_MOST_TICKS = 8
+_MOST_TICKS, _MOST_CATEGORIES = 8, 20
 _MOST_AS_VECTORS = 2000
 
 
 @dataclass(frozen=True)
 class Band:
-    """One series: its draws (data sets, rows), and its values with NaN at the gaps."""
+    """One series: its draws (data sets, rows), and its values with NaN at the gaps.
+
+    Text is coded by its place among the `categories`.
+    """
 
     name: str
     labels: Array | None
@@ -44,6 +48,7 @@ class Band:
     values: Array
     set_aside: Array
     imputed: bool
+    categories: tuple[str, ...]
 
 
 def bands(
@@ -54,7 +59,9 @@ def bands(
     ax: Any = None,
     **options: Unpack[Options],
 ) -> Any:
-    """A numeric part of the data, or each of them, over its median and its 50% and 95% bands.
+    """A part of the data, or each of them, over its median and its 50% and 95% bands.
+
+    Text outcomes lie over the chance of each category.
 
     Args:
         draws: "impute" or "predict", or the data sets that either returned. By default a series
@@ -70,7 +77,7 @@ def bands(
         made = getattr(posterior, draws)(**options) if isinstance(draws, str) else draws
         found = bands_of(posterior, made, name)
     if not found:
-        raise InputError("bands need data with two rows of numbers or more")
+        raise InputError("bands need data with two rows or more")
     return draw_bands(first_few(found, MOST_BANDS), ax)
 
 
@@ -82,31 +89,44 @@ def bands_of(posterior: Posterior, draws: Any, name: str | None = None) -> list[
         raise InputError("bands need data sets of one length")
     stacked = dict(named_arrays(normal_form(draws)))
     example = map_arrays(lambda array: array[0, ...], normal_form(draws))
-    complete = Description.of(example).given(posterior.model.describe(posterior.observed))
-    parts = [p for p in complete.parts if p.shape and not p.categories and p.name in stacked]
-    parts = [part for part in parts if part.name not in complete.labels]
-    kept = [p.observed & ~np.isin(p.place_names(), list(posterior.outliers)) for p in parts]
-    imputed = all(
-        (stacked[p.name].reshape(-1, p.size) == np.asarray(p.values).ravel())[:, own].all()
-        for p, own in zip(parts, kept, strict=True)
-    )
+    observed = posterior.model.describe(posterior.observed)
+    outcomes = {part.name for part in observed.parts if part.categories}
+    outcomes |= {k for k, a in stacked.items() if a.dtype.kind == "U" and (a != a[0]).any()}
+    complete = Description.of(example, outputs=Outputs(outcomes=(*outcomes,))).given(observed)
+    kept = complete.split_complete(complete.values_without(posterior.outliers))
+    series, imputed = dict[str, tuple[Part, Array, Array]](), True
+    for part, retained in zip(complete.parts, kept, strict=True):
+        if (
+            part.shape
+            and part.name in stacked
+            and (part.categories or part.name not in complete.labels)
+        ):
+            if part.name in outcomes:
+                others = sorted({*np.unique(stacked[part.name]).tolist()} - {*part.categories, ""})
+                part = replace(part, categories=(*part.categories, *others))
+            paths: Array = part.coded(stacked[part.name]).reshape(-1, part.size)
+            known = ~np.isnan(retained)
+            imputed &= bool((paths == retained)[:, known].all())
+            series[part.name] = part, paths, part.observed & ~known
     # An array has no name of its own, so that of the observed column serves.
-    if name is not None and [part.name for part in parts] != [""]:
-        if name not in (known := [part.name for part in parts]):
-            raise InputError(f"the data have no series {name!r}, only {', '.join(known) or 'none'}")
-        parts = [parts[known.index(name)]]
+    if name is not None and [*series] != [""]:
+        if name not in series:
+            raise InputError(
+                f"the data have no series {name!r}, only {', '.join(series) or 'none'}"
+            )
+        series = {name: series[name]}
     found = []
-    for part in sorted(parts, key=lambda part: not part.observed.any()):
-        rows, own = part.shape[0], part.name or name or ""
-        aside = np.isin(part.place_names(), list(posterior.outliers)).reshape(rows, -1)
-        values, paths = np.asarray(part.values).reshape(aside.shape), stacked[part.name]
-        paths, labels = paths.reshape(-1, *aside.shape).astype(float), part.labels
+    for part, paths, aside in sorted(series.values(), key=lambda own: not own[0].observed.any()):
+        rows, own, labels = part.shape[0], part.name or name or "", part.labels
+        aside, values = aside.reshape(rows, -1), np.asarray(part.values).reshape(rows, -1)
+        paths = paths.reshape(-1, *aside.shape).astype(float)
         pattern = f"{own}[:, {{}}]"
         if labels is None and aside.shape[1] > rows:
             values, paths, aside, pattern = values.T, paths.mT, aside.T, f"{own}[{{}}]"
         for k in range(aside.shape[1]):
             title = pattern.replace("{}", str(k)) if aside.shape[1] > 1 else own
-            found.append(Band(title, labels, paths[:, :, k], values[:, k], aside[:, k], imputed))
+            columns = paths[:, :, k], values[:, k], aside[:, k]
+            found.append(Band(title, labels, *columns, imputed, part.categories))
     return found
 
 
@@ -122,12 +142,9 @@ def draw_bands(found: Sequence[Band], ax: Any = None) -> Any:
     )
     for panel, band in zip(axes, found, strict=True):
         x, seen = _positions(panel, band), ~np.isnan(band.values)
-        low, lower, median, upper, high = np.nanquantile(band.draws, _LEVELS, axis=0)
         style = {"color": BLUE, "rasterized": len(x) > _MOST_AS_VECTORS}
         kind = "imputed" if band.imputed else "predicted"
-        panel.fill_between(x, low, high, alpha=0.18, lw=0, label="95%", **style)
-        panel.fill_between(x, lower, upper, alpha=0.35, lw=0, label="50%", **style)
-        panel.plot(x, median, lw=1.2, label="median", **style)
+        (_draw_chances if band.categories else _draw_quantiles)(panel, x, band, style)
         size, kept = np.clip(30 / np.sqrt(len(x)), 1, 4), seen & ~band.set_aside
         if kept.any():
             style["color"] = INK
@@ -142,6 +159,27 @@ def draw_bands(found: Sequence[Band], ax: Any = None) -> Any:
         label(panel, y=f"{shortened(band.name)[:24]}, {kind}".removeprefix(", "))
     legend(axes)
     return returned(axes)
+
+
+def _draw_quantiles(panel: Any, x: Array, band: Band, style: dict[str, Any]) -> None:
+    low, lower, median, upper, high = np.nanquantile(band.draws, _LEVELS, axis=0)
+    panel.fill_between(x, low, high, alpha=0.18, lw=0, label="95%", **style)
+    panel.fill_between(x, lower, upper, alpha=0.35, lw=0, label="50%", **style)
+    panel.plot(x, median, lw=1.2, label="median", **style)
+
+
+def _draw_chances(panel: Any, x: Array, band: Band, style: dict[str, Any]) -> None:
+    """A ribbon for each of the commonest categories, as thick as its chance."""
+    codes = np.arange(len(band.categories))
+    chances = np.array([(band.draws == code).mean(axis=0) for code in codes])
+    codes = np.sort(np.argsort(-chances.sum(axis=1))[:_MOST_CATEGORIES])
+    for code in codes:
+        edges, name = (
+            code + 0.45 * np.outer([-1, 1], chances[code]),
+            "chance" * bool(code == codes[0]),
+        )
+        panel.fill_between(x, *edges, step="mid", alpha=0.35, lw=0, label=name, **style)
+    panel.set_yticks(codes, [band.categories[code][:12] for code in codes], **PLAIN)
 
 
 def _positions(panel: Any, band: Band) -> Array:

@@ -206,6 +206,12 @@ class Prior(Constrainable):
         self.layout.columns(name)
         return self._coordinates[name]
 
+    @property
+    def discrete_coordinates(self) -> Array:
+        """For each column of z, whether its parameter is discrete."""
+        sizes = [own.stop - own.start for own in self._coordinates.values()]
+        return np.repeat(np.array([p.discrete for p in self.layout.parameters], bool), sizes)
+
     def with_ancestors(self, names: Iterable[str]) -> tuple[str, ...]:
         """The named parameters and all that their priors depend on, in the prior's order."""
         needed = set(self.layout.subset(names)[0].names)

@@ -57,8 +57,8 @@ def imputed(
             else:
                 rows, doubts = _smoothed(runner, posterior, n, simulations or max(least, 2000))
             complete = runner.complete
-            kept = complete.observed & ~np.isin(complete.place_names(), list(posterior.outliers))
-            rows = np.where(kept, complete.values, rows)
+            values = complete.values_without(posterior.outliers)
+            rows = np.where(np.isnan(values), rows, values)
             return runner.finish((complete, rows, doubts))
 
 
@@ -71,8 +71,7 @@ def _independent(runner: Runner, posterior: "Posterior", n: int) -> Array:
         if not pieces and runner.simulations >= _LEAST_SIMULATIONS:
             break
     runner.require_success()
-    assert runner.description is not None
-    runner.complete.without_hidden(runner.description).require_match(runner.description)
+    runner.require_observed_shape()
     return np.concatenate(pieces)
 
 
@@ -100,9 +99,8 @@ def _smoothed(
     if np.count_nonzero(np.bincount(groups) >= LEAST_REPLICATES - 1) < _LEAST_GROUPS:
         cause = f"before the {runner.stopped}" if runner.stopped == "timeout" else "succeeded"
         raise SimulationError(f"only {len(rows):,} simulations {cause}, too few to impute from")
-    complete, values = runner.complete, runner.complete.values
-    names = np.array(complete.place_names())
-    values[np.isin(names, list(posterior.outliers))] = np.nan
+    complete = runner.complete
+    names, values = np.array(complete.place_names()), complete.values_without(posterior.outliers)
     with runner.learning("conditioning on the data"):
         tables = complete.whole_tables
         found = smooth(rows, groups, theta, values, tables, n, runner.rng, lambda: runner.stopped)
@@ -110,6 +108,6 @@ def _smoothed(
     for text, places in zip(
         _DOUBTS, (found.too_narrow, found.too_wide, found.uninformed, found.outside), strict=True
     ):
-        if len(named := names[places & ~complete.observed]):
+        if len(named := names[places]):
             doubts.append(f"{text.format(first_few(named.tolist(), _MOST_NAMED))}.")
     return found.draws, doubts

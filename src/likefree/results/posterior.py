@@ -199,6 +199,8 @@ class Posterior(Displayed, Recorded):
             theta = self.draw_all_parameters(run.budget, run.rng)
             values = np.concatenate([rows for _, rows in run.successes(theta)] or [np.empty(0)])
             run.require_success()
+            if self.observed is not None and self._compared_by_place(run.model):
+                run.require_observed_shape()
             return run.finish(run.split(values)[1])
 
     def impute(
@@ -302,6 +304,14 @@ class Posterior(Displayed, Recorded):
         from likefree.results.saving import save_posterior
 
         save_posterior(self, path)
+
+    def _compared_by_place(self, model: Model) -> bool:
+        """Summaries and discrepancies can compare data sets of unlike sizes."""
+        from likefree.distances import Measure
+
+        name = self.record.settings.get("distance", "function")
+        is_whole = name != "function" and Measure(name).whole_sample
+        return not (model.summary or model.outputs.ragged or is_whole)
 
     def _statistic(self, quantity: QuantityLike | None, of: Callable[[Weighted], Any]) -> Any:
         if quantity is None:

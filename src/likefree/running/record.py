@@ -21,6 +21,11 @@ class Record:
     warnings: tuple[str, ...] = ()
     store_id: str | None = field(default=None, compare=False, repr=False)
 
+    def after(self, spent: int) -> "Record":
+        """With simulations that were made before the run, from the same budget."""
+        settings = {**self.settings, "simulations": self.settings["simulations"] + spent}
+        return replace(self, simulations=self.simulations + spent, settings=settings)
+
     def with_warnings(self, *messages: str) -> "Record":
         return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *messages))))
 

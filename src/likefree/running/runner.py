@@ -330,6 +330,11 @@ class Runner:
             cause = self._stages.cause or "NaN or infinity"
             raise SimulationError(f"all {self.simulations:,} simulations failed, with {cause}")
 
+    def require_observed_shape(self) -> None:
+        """Raise unless whole simulations are like the observed data, but for hidden parts."""
+        assert self.description is not None
+        self.complete.without_hidden(self.description).require_match(self.description)
+
     def record(self, stop_reason: str = "budget") -> Record:
         notes = [*self.data_warnings, *self._warnings]
         if self.failures:

@@ -113,9 +113,6 @@ def judge(
 
 def _particles(surrogate: Surrogate, z: Array, ranks: Ranks, share: float) -> Particles:
     prior, mixture = surrogate.prior, learning.fit_draws(z, np.ones(len(z)), surrogate.rng)
-    discrete = np.zeros(prior.dimension, bool)
-    for parameter in prior.layout.parameters:
-        discrete[prior.coordinates(parameter.name)] = parameter.discrete
     weights = learning.tilt(mixture, ranks, z[:: 1 + len(z) // 2000])(z)
     size = min(surrogate.likelihood.size, effective_size(weights)) / 2
-    return Particles(Weighted(z, weights), mixture, discrete, share, size)
+    return Particles(Weighted(z, weights), mixture, prior.discrete_coordinates, share, size)

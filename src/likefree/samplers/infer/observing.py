@@ -84,9 +84,11 @@ class Observer:
         if self.description is None or len(stage.z) < 20:
             return []
         stated, found, values = self.description.structure, [], stage.values[:_ROWS_TO_TEST]
-        for table in self.found_tables(values):
+        for table, given in zip(self.found_tables(values), self.tables, strict=True):
             whole = table[(table >= 0).all(axis=1)]
-            kind = stated or (structure_of(values[:, whole.T]) if whole.size else None)
+            # A table was reshaped only if it was found to be a sample.
+            kind: str | None = stated if table.shape == given.shape else "sample"
+            kind = kind or (structure_of(values[:, whole.T]) if whole.size else None)
             found.append((kind, table.shape[1]))
         return found
 

@@ -18,6 +18,7 @@ from likefree.samplers.comparing import check_table_options, require_unknowns
 from likefree.samplers.importance import Pool, Stage
 from likefree.samplers.infer import diagnosis, neighbours, outliers as bad_values, rounds, schedule
 from likefree.samplers.infer.drawing import Draws
+from likefree.samplers.infer.extremes import Screened, screen
 from likefree.samplers.infer.focus import Focus
 from likefree.samplers.infer.guide import Guide
 from likefree.samplers.infer.known import has_likelihood, infer_with_noise
@@ -79,14 +80,24 @@ def infer(
         assert table.model is not None
         model = table.model
     require_unknowns(model)
-    budget = DEFAULT_SIMULATIONS if simulations is None else simulations
+    budget = whole_number(
+        DEFAULT_SIMULATIONS if simulations is None else simulations, "simulations"
+    )
     if table is None and has_likelihood(model, budget):
         again = partial(infer, interest=interest, outliers=outliers, revised=revised)
         return infer_with_noise(model, observed, budget, interest, robust, options, again)
-    set_aside: dict[str, float] = {}
-    if table is None and robust and model.rebuilt and model.structure in ("sample", "series"):
-        model, observed, set_aside = _without_extremes(model, observed)
-    runner = Runner(model, observed, simulations=budget, method="infer", revised=revised, **options)
+    screened = Screened(model, observed, options)
+    if robust and table is None:
+        screened = screen(model, observed, budget, options)
+    model, observed, options = screened.model, screened.observed, screened.options
+    runner = Runner(
+        model,
+        observed,
+        simulations=budget - screened.spent,
+        method="infer",
+        revised=revised,
+        **options,
+    )
     focus = Focus.on(model.prior, interest)
     runner.settings["interest"] = None if interest is None else list(focus.layout.names)
     runner.settings |= {} if robust else {"outliers": outliers}
@@ -96,30 +107,18 @@ def infer(
             (table.simulations, table.failures) if table else (0, 0),
         )
         record = runner.record("enough matches" if runner.remaining else "budget")
-        record = record.with_warnings(*table.warnings) if table else record
+        record = record.with_warnings(*(table.warnings if table else screened.notes))
+        record = record.after(screened.spent)
         details = {
             "prior": model.prior,
             "model": runner.model,
             "observed": observed,
             "table": table,
         }
-        posterior = _posterior(state, focus, record, runner.rng, recent, set_aside, **details)
+        posterior = _posterior(
+            state, focus, record, runner.rng, recent, screened.set_aside, **details
+        )
         return runner.finish(posterior)
-
-
-def _without_extremes(model: Model, observed: Any) -> tuple[Model, Any, dict[str, float]]:
-    """A built-in model's summaries and priors depend on its data, so it is made anew."""
-    assert model.rebuilt is not None
-    model.summarise(observed)  # Bad data get their own error.
-    described = model.describe(observed)
-    if len(described.parts) > 1 or len(described.parts[0].shape) != 1:
-        return model, observed, {}
-    if not len(places := bad_values.among_extremes(model, described.values)):
-        return model, observed, {}
-    names = described.place_names()
-    set_aside = {names[place]: float(described.values[place]) for place in places}
-    observed = described.without(set_aside)
-    return model.rebuilt(observed), observed, set_aside
 
 
 def _rows_to_use(table: Table, observed: Any, simulations: int | None) -> tuple[Table, int]:
@@ -193,11 +192,11 @@ def _posterior(
 ) -> Posterior:
     fit, prior, observer = state.fit, details["prior"], state.observer
     if observer.outliers:
-        set_aside = _named_outliers(observer, details["model"], details.get("table"))
+        set_aside = set_aside | _named_outliers(observer, details["model"], details.get("table"))
     diagnostics: dict[str, Any] = {"learners": {}, "outliers": set_aside}
     record = record.with_warnings(*state.warnings)
     if set_aside:
-        record = record.with_warnings(bad_values.warning(list(set_aside)))
+        record = record.with_warnings(bad_values.warning(set_aside))
     details |= {"layout": focus.layout, "record": record, "history": state.history}
     has_nuisance = focus.layout.names != prior.layout.names
 

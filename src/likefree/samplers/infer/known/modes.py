@@ -9,11 +9,11 @@ from likefree.arrays import Array
 from likefree.learning import Mixture, Peaks, blend, climb
 from likefree.samplers.infer.known.terms import Terms, total
 
-_NOISE_DRAWS = 4
+_NOISE_DRAWS, _TO_SEE_BOUNDS = 4, 16
 _MOST_PRIOR_DRAWS = 20_000
-_LEAST_STARTS, _MOST_STARTS = 2, 32
+_LEAST_STARTS, _FIRST_STARTS, _MOST_STARTS, _MOST_WAVES = 2, 5, 32, 40
 _STEPS_PER_START = 15  # What a climb usually takes.
-_LEAST_CONFIRMATIONS = 8  # They all miss an equal mode less than once in a hundred.
+_SMALL_CHANCE = 0.01
 _AS_HIGH = 5.0
 _SHARE_FOR_RIDGES = 0.25
 _LEAST_RIDGE_POINTS, _MOST_RIDGE_POINTS = 10, 150
@@ -25,7 +25,7 @@ _APART = 8.0  # Sds. Sampling finds a nearer mode by itself, and a solver's erro
 class Survey:
     """Draws from the prior with their log-likelihoods, and starts for climbs with theirs.
 
-    `robust` leaves the lowest terms out. `possible` says of each term whether any draw allows it.
+    `robust` leaves the lowest terms out.
     """
 
     z: Array
@@ -33,54 +33,58 @@ class Survey:
     starts: Array
     heights: Array
     robust: Array
-    possible: Array
 
     @classmethod
     def of(cls, terms: Terms, count: int, trimmed: int) -> "Survey":
-        """Each output is tried with several draws of the noise's own parameters."""
+        """Each output is tried with several draws of the noise's own parameters.
+
+        Bounded noise has no slope to climb, so its terms are left `soft`.
+        """
         prior, rng = terms.runner.model.prior, terms.runner.rng
         count, d = min(count, _MOST_PRIOR_DRAWS), prior.dimension
         z = prior.propose(count, lambda n: rng.standard_normal((n, d)))[2]
+        terms.soft = terms.has_moving_bounds(z[:_TO_SEE_BOUNDS])
         copies = 1 if terms.simulated.all() else _NOISE_DRAWS
         tried = np.where(terms.simulated, z[:, None], rng.standard_normal((count, copies, d)))
-        tried[:, 0], sums, possible = z, [], np.zeros(terms.kept.sum(), dtype=bool)
-        for found in terms.each(tried.reshape(-1, d)):
-            sums.append([total(found), total(found, trimmed)])
-            possible |= (found > -np.inf).any(axis=0)
+        tried[:, 0] = z
+        sums = [[total(own), total(own, trimmed)] for own in terms.each(tried.reshape(-1, d))]
         logs, robust = np.split(np.hstack(sums).reshape(-1, copies), 2)
         best = np.arange(count), np.argmax(robust, axis=1)
-        return cls(z, logs[:, 0], tried[best], logs[best], robust[best], possible)
+        return cls(z, logs[:, 0], tried[best], logs[best], robust[best])
 
 
 def climb_from(
-    terms: Terms, z: Array, trimmed: int = 0, spare: int = 0, record: float = -np.inf
+    terms: Terms, z: Array, trimmed: int = 0, spare: int = 0, known: Peaks | None = None
 ) -> Peaks:
     """It stops when only `spare` simulations are left."""
     functions = partial(terms, trimmed=trimmed), partial(terms.linearise, trimmed=trimmed)
-    return climb(*functions, z, terms.smooth, lambda: terms.runner.remaining <= spare, record)
+    return climb(*functions, z, terms.smooth, lambda: terms.runner.remaining <= spare, known)
 
 
-def find_modes(terms: Terms, starts: Array, scores: Array, allowance: int) -> Peaks:
-    """Waves of climbs, until several have reached the top and the last wave found no new mode.
+def find_modes(terms: Terms, starts: Array, scores: Array, allowance: int) -> tuple[Peaks, float]:
+    """Waves of climbs, until so many have reached the top that they would hardly miss a mode.
 
     Each wave takes the best of the starts that are left, and a few that are not so good.
+    Returns their ends, and the chance that they did miss one.
     """
     spare, cost = terms.runner.remaining - allowance, _STEPS_PER_START * (terms.simulated.sum() + 1)
-    size = int(np.clip(allowance / (3 * cost), _LEAST_STARTS, _MOST_STARTS))
+    most = int(np.clip(allowance / (3 * cost), _LEAST_STARTS, _MOST_STARTS))
     order = np.argsort(-scores)[: max(np.count_nonzero(scores > -np.inf), 1)]
     waves: list[Peaks] = []
-    record, modes = -np.inf, 1
-    while len(order):
+    peaks = None
+    while len(order) and len(waves) < _MOST_WAVES:
+        size = min(max(_FIRST_STARTS, sum(map(len, waves)) // 3), most)
         ranks = np.geomspace(1, max(len(order) / 4 - size, 1), size).astype(int) + np.arange(size)
         ranks = ranks[ranks <= len(order)] - 1
-        waves.append(climb_from(terms, starts[order[ranks]], 0, spare, record))
+        waves.append(climb_from(terms, starts[order[ranks]], 0, spare, peaks))
         peaks, order = Peaks.joined(*waves), np.delete(order, ranks)
-        if not len(peaks) or terms.runner.remaining <= spare + cost or len(waves) == _MOST_STARTS:
+        if not len(peaks):
+            return peaks, 0.0
+        chance = _chance_of_missing(terms, peaks)
+        if chance < _SMALL_CHANCE or terms.runner.remaining <= spare + cost:
             break
-        record, before, modes = peaks.heights.max(), modes, len(peaks.distinct(_APART, _AS_HIGH))
-        if modes <= before and confirmations(peaks) >= _LEAST_CONFIRMATIONS:
-            break
-    return peaks
+    assert peaks is not None
+    return peaks, chance
 
 
 def along_ridges(terms: Terms, starts: Array, scores: Array) -> Mixture | None:
@@ -104,6 +108,15 @@ def along_ridges(terms: Terms, starts: Array, scores: Array) -> Mixture | None:
     return blend([peaks.mixture(reach) for reach in _REACHES], np.ones(2))
 
 
-def confirmations(peaks: Peaks) -> int:
-    """How many climbs ended about as high as the highest."""
-    return int(np.count_nonzero(peaks.heights > peaks.heights.max(initial=-np.inf) - _AS_HIGH))
+def _chance_of_missing(terms: Terms, peaks: Peaks) -> float:
+    """Were there one more high mode, as easy to reach as the others: that the climbs miss any."""
+    high, modes = peaks.distinct(_APART, _AS_HIGH), 1
+    if len(high) > 1:
+        # A ridge, or a solver's errors, make peaks with no valley between them.
+        distances = np.linalg.norm(high.z[:, None] - high.z, axis=2)
+        nearest = np.where(np.tri(len(high), k=-1), distances, np.inf).argmin(axis=1)
+        between = (high.z + high.z[nearest])[1:] / 2
+        heights = terms(between) - np.sum(between**2, axis=1) / 2
+        modes += int(np.sum(heights < high.heights[1:] - _AS_HIGH))
+    climbs = np.count_nonzero(peaks.heights > peaks.heights.max() - _AS_HIGH)
+    return float((modes + 1) * (modes / (modes + 1)) ** climbs)

@@ -8,7 +8,7 @@ starts from a fit that trims the least likely values, and takes back those that 
 import numpy as np
 
 from likefree.arrays import Array
-from likefree.learning import Peaks
+from likefree.learning import Mixture, Peaks, fit_draws
 from likefree.samplers.infer.known.modes import climb_from
 from likefree.samplers.infer.known.terms import Terms
 from likefree.samplers.proposals import Proposal
@@ -45,11 +45,31 @@ def implausible(terms: Terms, starts: Array, trimmed: int, record: float) -> tup
         if not back.any():
             break
         out = out[~back]
-    # The chances rest on a smooth peak, which bounded noise lacks. So keeping must cost much, too.
+    # The chances rest on a smooth peak, which not all noise has. So keeping must cost much, too.
     rest = next(terms.each(z))
     cost = rest.sum() - np.sum(z**2) / 2 + len(out) * np.median(rest) - record
     terms.kept = every
     return np.sort(out) if cost > -np.log(limit) / 2 * len(out) else out[:0], z
+
+
+def within_bounds(terms: Terms, near: Mixture) -> tuple[Mixture, Array]:
+    """From a fit with soft terms to where the fewest values lie beyond the noise's bounds.
+
+    It is the cross-entropy method. Returns a density there, and a mask of those kept values.
+    """
+    runner, d = terms.runner, near.means.shape[1]
+    z, beyond, best = np.empty((0, d)), np.empty((0, terms.kept.sum()), bool), 10 * d
+    for _ in range(_MOST_PASSES):
+        new = near.draw(min(8 * best, runner.remaining // 12) + 2, runner.rng)
+        z, beyond = np.vstack([z, new]), np.vstack([beyond, *map(np.isinf, terms.each(new))])
+        counts = beyond.sum(axis=1)
+        limit = np.sort(counts)[min(best, len(z) // 4)]
+        near = fit_draws(
+            z[counts <= limit], np.ones(np.sum(counts <= limit)), runner.rng, 4
+        ).widened(1.3)
+        if not limit:
+            break
+    return near, beyond[counts.argmin()]
 
 
 def _predicted(terms: Terms, peak: Peaks, count: int) -> Array:

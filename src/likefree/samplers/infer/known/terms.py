@@ -18,7 +18,8 @@ _LEVELS, _WEIGHTS = np.array([0.041632, 0.5, 0.958368]), np.array([1, 4, 1]) / 6
 class Terms:
     """`runner` makes the noiseless outputs. Only the `kept` places of a complete row count.
 
-    A row that fails, or that the budget or the time does not reach, is impossible.
+    A row that fails, or that the budget or the time does not reach, is impossible. While the terms
+    are `soft`, they are those of normal noise with the same median and spread.
     """
 
     def __init__(self, runner: Runner, noisy: Noisy, complete: Description, kept: Array) -> None:
@@ -27,12 +28,11 @@ class Terms:
         own = [name for name in prior.layout.names if name in noisy.names]
         self._columns = prior.layout.subset(own)[1]
         # Changing the other coordinates needs no new simulation.
-        self.simulated, self.smooth = np.zeros((2, prior.dimension), dtype=bool)
-        for parameter in prior.layout.parameters:
-            places = prior.coordinates(parameter.name)
-            self.simulated[places] = parameter.name in prior.with_ancestors(own)
-            self.smooth[places] = not parameter.discrete
+        self.simulated, self.smooth = np.zeros(prior.dimension, bool), ~prior.discrete_coordinates
+        for name in prior.with_ancestors(own):
+            self.simulated[prior.coordinates(name)] = True
         self._recent: dict[bytes, Array] = {}
+        self.soft, self.impossible = False, kept.copy()  # The latter at every row so far.
 
     def __call__(self, z: Array, trimmed: int = 0) -> Array:
         """The log-likelihood, without its `trimmed` lowest terms."""
@@ -42,7 +42,15 @@ class Terms:
         """The kept terms, for some of the rows at a time."""
         for rows in self._chunks(len(z)):
             worked, laws = self._laws(z[rows])
-            yield self._log_densities(worked, laws, self.complete.values[None, None])[0]
+            terms = self._log_densities(worked, laws, self.complete.values[None, None])[0]
+            self.impossible[self.kept] &= self.soft | np.isinf(terms).all(axis=0)
+            yield terms
+
+    def has_moving_bounds(self, z: Array) -> bool:
+        """Whether the noise ends somewhere that differs between these rows."""
+        ends = self._quantiles(*self._laws(z), np.array([0.0, 1.0]))[..., self.kept]
+        ends = np.ma.masked_invalid(ends)
+        return bool(np.ma.filled(ends.max(axis=1) > ends.min(axis=1), False).any())
 
     def tails(self, z: Array) -> tuple[Array, Array]:
         """The chance of a value no higher than each observed one, and of one no lower."""
@@ -61,7 +69,7 @@ class Terms:
         d, gradients, information = z.shape[1], [], []
         for rows in self._chunks(len(z), 4 * (z.shape[1] + 1)):
             here, step, values = z[rows], steps[rows], self.complete.values
-            typical = self._apply(*self._laws(here), "ppf", _LEVELS[:, None, None] + 0 * values)
+            typical = self._quantiles(*self._laws(here), _LEVELS)
             values = np.concatenate([np.broadcast_to(values, (1, *typical.shape[1:])), typical])
             moved = here[:, None] + step[:, None] * np.eye(d + 1, d, -1)
             logs = self._log_densities(*self._laws(moved.reshape(-1, d)), values.repeat(d + 1, 1))
@@ -103,8 +111,16 @@ class Terms:
         return worked, laws_by_name(laws)
 
     def _log_densities(self, worked: Array, laws: dict[str, Law], values: Array) -> Array:
-        terms = self._apply(worked, laws, "log_density", values)[..., self.kept]
-        return np.where(np.isfinite(terms), terms, -np.inf)
+        if self.soft:
+            low, median, high = self._quantiles(worked, laws, _LEVELS)
+            sd = np.where(high == low, 12**-0.5, (high - low) / 12**0.5)  # A count's unit interval.
+            terms = -(((values - median) / sd) ** 2) / 2 - np.log(sd)
+        else:
+            terms = self._apply(worked, laws, "log_density", values)
+        return np.where(np.isfinite(terms), terms, -np.inf)[..., self.kept]
+
+    def _quantiles(self, worked: Array, laws: dict[str, Law], levels: Array) -> Array:
+        return self._apply(worked, laws, "ppf", levels[:, None, None] + 0 * self.complete.values)
 
     def _apply(self, worked: Array, laws: dict[str, Law], method: str, values: Array) -> Array:
         """At complete rows of `values`, of shape (any number, one or each draw, places)."""
