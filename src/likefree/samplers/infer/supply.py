@@ -35,7 +35,7 @@ class Supply:
         self.from_prior = sources[0][0] if sources and sources[0][1].mixture is None else 0
         self.narrowed = {int(place) for _, proposal, _ in sources for place in proposal.fitted}
         earlier = None if sources else runner.superseded
-        self.aim = earlier and self._proposal_of(earlier, self._prior)
+        self.aim = self._proposal_of(earlier, self._prior) if earlier else None
         self._stages = chain.from_iterable(stages for _, _, stages in sources)
         self._rest: Stage | None = None
 
