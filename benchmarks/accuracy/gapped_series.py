@@ -36,7 +36,7 @@ def particle_filter(particles, start, draw, log_density, advance):
                     states[:], weights[:] = states[0], 1 / particles
                 elif weights @ weights > 2 / particles:
                     points = (np.arange(particles) + np.random.random()) / particles
-                    states = states[np.searchsorted(weights.cumsum()[:-1], points)]
+                    states[:] = states[np.searchsorted(weights.cumsum()[:-1], points)]
                     weights[:] = 1 / particles
                 distinct = particles
                 for i in range(particles):
@@ -48,11 +48,12 @@ def particle_filter(particles, start, draw, log_density, advance):
                 for i in range(particles):
                     weights[i] *= np.exp(log_density(value, states[i], a, b, c))
                     states[i] = advance(states[i], value, a, b, c)
-                if not (mass := weights.sum()) > 1e-300:
+                mass = weights.sum()
+                if not mass > 1e-300:
                     return -np.inf
-                weights /= mass
+                weights[:] = weights / mass
                 total += np.log(mass)
-                distinct = particles if np.ptp(states) > 1e-4 * abs(states[0]) else 1
+                distinct = particles if states.max() - states.min() > 1e-4 * abs(states[0]) else 1
         return total
 
     return estimate
