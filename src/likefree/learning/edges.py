@@ -141,10 +141,8 @@ def _lower_edge(design: Array, values: Array, apart: bool) -> tuple[Array, Array
 def _has_lower_edge(
     design: Array, values: Array, known: Array, zero: Array, steps: Array, size: int, apart: bool
 ) -> bool:
-    """Whether the lower tail is short or cut off, at a place that the usual scales do not serve.
-
-    Logarithms serve an edge at `zero`, and the scale of counts serves any that stays put.
-    """
+    """Whether the lower tail is short or cut off, at a place that moves by as much as `size` values
+    could show. Plain logarithms serve an edge at `zero`."""
     slopes, _ = _lower_edge(design, values, apart)
     some = slice(max(2**16 // values.shape[1], 300))
     values, known, edges = values[some], known[some], design[some] @ slopes.T
@@ -156,7 +154,7 @@ def _has_lower_edge(
     (tail, bulk), (_, own) = (
         np.diff(np.quantile(x[known], levels)) / np.diff(ndtri(levels)) for x in (gaps, values)
     )
-    clear = np.quantile(gaps[known], min(2 / size, 0.5)) + steps.mean() / 2
-    moves = edges.std(axis=0).mean() >= 0.2 * steps.mean()
-    away = np.abs(edges - zero).mean() > clear
+    clear, typical = np.quantile(gaps[known], [min(2 / size, 0.5), 0.5])
+    moves = np.median(edges.std(axis=0)) > 0.2 * max(clear, steps.mean())
+    away = (values < zero).any() or np.median(np.abs(edges - zero)) > 0.1 * typical
     return bool((hard or tail < _SHORT_TAIL * min(bulk, own)) and moves and away)
