@@ -59,8 +59,9 @@ class Encoding:
     edges: Edges | None = None
 
     @classmethod
-    def fit(cls, rows: Array, tables: Sequence[Array]) -> "Encoding":
-        """`tables` hold places in `rows`, and −1 at each gap."""
+    def fit(cls, rows: Array, tables: Sequence[Array], alike: bool = False) -> "Encoding":
+        """`tables` hold places in `rows`, and −1 at each gap. Positions that are known to be
+        `alike` share their column's margin."""
         tables, kinds = zip(*(_split_signs(rows, table) for table in tables), strict=True)
         shapes, cells = np.array([t.shape for t in tables]), np.concatenate(tables, axis=None)
         parts = np.concatenate(kinds, axis=None)[cells >= 0]
@@ -75,7 +76,7 @@ class Encoding:
             steps = np.diff(values, prepend=0)
             differenced[column] = _is_integrated(values, steps)
             values = steps if differenced[column[0]] else values
-            apart = _positions_differ(values)
+            apart = not alike and _positions_differ(values)
             margins[column] = len(scales) + np.arange(len(column)) * apart
             scales += _scales(
                 values.T if apart else values[: len(some) // len(column)].reshape(1, -1)

@@ -193,14 +193,15 @@ def _untrained(
     )
     rows = rows[np.unique(systematic_indices(relevance, int(min(relevance.sum(), most)) + 1, rng))]
     parameters, data = parameters[rows := rng.permutation(rows)], data[rows]
-    encoding, inputs = Encoding.fit(data[:4000], tables), Inputs.fit(parameters, positive)
+    alike = structure in ("sample", "series")
+    encoding, inputs = Encoding.fit(data[:4000], tables, alike), Inputs.fit(parameters, positive)
     expanded = inputs(parameters)
     scores = encoding(data, context=False)[..., 0].astype(float)
     row, column, number = encoding.coordinates.T
     apart = np.bincount(encoding.margins)[encoding.margins] == 1
     # Unless positions differ, what each one's own regression and projections add is only noise.
     pooling = (number[:, None] == np.arange(number.max() + 1)) / np.bincount(number)
-    positional = structure not in ("sample", "series") and bool(
+    positional = not alike and bool(
         apart.any()
         or (start and start.positional)
         or _positions_matter(expanded, scores, row, number, rng)

@@ -18,7 +18,7 @@ from likefree.learning import (
 )
 from likefree.samplers.infer.drawing import Particles
 from likefree.samplers.infer.surrogate import Surrogate
-from likefree.weighted import Weighted, effective_size
+from likefree.weighted import Weighted, normalised
 
 LEAST_JUDGES, MOST_JUDGES = 10, 300
 _DRAWS = 32
@@ -34,13 +34,14 @@ class Verdict:
     `ranks` are in the posterior that has the larger share. `likelihood_ranks` are those of the
     truths' log-likelihoods among the stacked posterior's draws. They are uniform under an exact
     posterior, and high if it ignores something that the likelihood sees (Modrák and others, 2023).
-    The likelihood was raised to `power`.
+    The likelihood was raised to `power`, and has this `share` in the posterior.
     """
 
     particles: Particles | None
     ranks: Ranks
     likelihood_ranks: Ranks
     power: float
+    share: float
 
 
 def judge(
@@ -52,7 +53,7 @@ def judge(
     wide: Mixture,
     source: Mixture | None = None,
 ) -> Verdict | None:
-    """Temper and recalibrate the draws `z`, and stack them with `fit`.
+    """Temper and recalibrate the draws `z`, and mix or pool them with `fit`.
 
     Neither has seen the pairs `test`, whose data sets are `data`. Both posteriors are normalised by
     one importance sample, from the fit and from `wide`. It holds the true parameters, so too few
@@ -101,18 +102,32 @@ def judge(
         tied = np.einsum("km,kmd->kd", weights, values == values[:, :1])
         return Ranks(below + tied * rng.random(tied.shape), test.weights, np.ones(len(test), bool))
 
-    weights = softmax(both, axis=2)
-    ranks = [ranks_of(draws, own) for own in weights]
-    stacked = np.tensordot([1 - share, share], weights, 1)
     z = surrogate.sample(power, z) if share and power != 1 else z
     if surrogate.stopped() or len(z) < 2:
         return None
-    particles = _particles(surrogate, z, ranks[1], share) if share else None
-    return Verdict(particles, ranks[share >= 0.5], ranks_of(logs[..., None], stacked), power)
+    own, (of_local, of_network) = Weighted(z), softmax(both, axis=2)
+    stacked, mixed = (1 - share) * of_local + share * of_network, share
+    if 0 < share < 1:
+        # Two estimates that err independently are best averaged, which mixing them would not do.
+        pooled = (1 - share) * both[0] + share * both[1]
+        ratios = fit.mixture.log_density(z) - _density(own, rng).log_density(z)
+        drawn = Weighted(z, normalised((1 - share) * ratios))
+        if test.weights @ (log_scores(pooled, -30) - together) > 0 and drawn.ess > len(z) / 4:
+            own, mixed = drawn, 1.0
+            stacked = of_network = softmax(pooled, axis=1)
+    particles = _particles(surrogate, own, ranks_of(draws, of_network), mixed) if share else None
+    ranks = ranks_of(draws, of_network if mixed >= 0.5 else of_local)
+    return Verdict(particles, ranks, ranks_of(logs[..., None], stacked), power, share)
 
 
-def _particles(surrogate: Surrogate, z: Array, ranks: Ranks, share: float) -> Particles:
-    prior, mixture = surrogate.prior, learning.fit_draws(z, np.ones(len(z)), surrogate.rng)
-    weights = learning.tilt(mixture, ranks, z[:: 1 + len(z) // 2000])(z)
-    size = min(surrogate.likelihood.size, effective_size(weights)) / 2
-    return Particles(Weighted(z, weights), mixture, prior.discrete_coordinates, share, size)
+def _density(z: Weighted, rng: np.random.Generator) -> Mixture:
+    return learning.fit_draws(z.values, z.weights, rng)
+
+
+def _particles(surrogate: Surrogate, z: Weighted, ranks: Ranks, share: float) -> Particles:
+    mixture, rng = _density(z, surrogate.rng), surrogate.rng
+    z = Weighted(
+        z.values, z.weights * learning.tilt(mixture, ranks, z.resample(2000, rng))(z.values)
+    )
+    size = min(surrogate.likelihood.size, z.ess) / 2
+    return Particles(z, mixture, surrogate.prior.discrete_coordinates, share, size)

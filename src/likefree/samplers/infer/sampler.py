@@ -231,6 +231,7 @@ def _posterior(
         draws, share = replace(draws, particles=particles), particles.share
         error = (1 - share) ** 2 * error + share**2 / particles.size
         ranks = state.verdict.ranks if share >= 0.5 else ranks
+        share = state.verdict.share
         learners = {name: (1 - share) * own for name, own in fit.learners.items() if share < 1}
         diagnostics["learners"] = learners | {"network": share}
     size, dispersions = 1 / (error + 1 / count), np.zeros(prior.dimension)
