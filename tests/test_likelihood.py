@@ -397,7 +397,7 @@ def test_a_fit_measures_its_own_misfit():
     data = np.random.default_rng(0).normal(np.arange(10)[:, None], 1, (10, 2))
     model = lf.models.neyman_scott(data, sigma=stats.uniform(0, 5), means=stats.norm(4, 3))
     errors = lf.infer(model, data, simulations=2000, rng=1).shape_errors
-    assert errors["sigma"] > 2
+    assert errors["sigma"] > 2.5
     model = lf.Model(lambda rng, mu: rng.normal(mu), {"mu": stats.norm()}, batched=True)
     for method in (lf.infer, lf.smc):
-        assert 1 < method(model, 1.0, simulations=5000, rng=1).shape_errors["mu"] < 2
+        assert 1 < method(model, 1.0, simulations=5000, rng=1).shape_errors["mu"] < 2.5

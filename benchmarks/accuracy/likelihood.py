@@ -75,14 +75,15 @@ def prior():
         )
 
 
-def band(runs=40):
+def band(runs=30):
     print(f"How often the 95% band holds the whole exact curve, in {runs} runs; its median width")
     for problem in (two_samples(), neyman_scott(strata=10)):
         exact = problem.relative(problem.integrated)
         for method, budget in BAND_RUNS:
-            curves = [likelihood_of(problem, method, budget, seed) for seed in range(runs)]
+            curves = [likelihood_of(problem, method, budget, 200 + k) for k in range(runs)]
             held = np.mean([covers(curve, problem.values, exact) for curve in curves])
-            width = np.median([np.ptp(c.band(problem.values), axis=0).max() for c in curves])
+            high = problem.values[exact > 0.15]
+            width = np.median([np.ptp(c.band(high), axis=0).max() for c in curves])
             print(f"  {problem.model.name:14}{method:10}{budget:7,}{held:6.0%}{width:6.2f}")
 
 

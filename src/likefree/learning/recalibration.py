@@ -15,6 +15,7 @@ from scipy.special import ndtr, ndtri
 
 from likefree.arrays import Array
 from likefree.learning.mixture import Mixture
+from likefree.weighted import effective_size
 
 DEGREE = 4
 STRETCH = 1  # The place of the quadratic among the polynomials.
@@ -50,13 +51,16 @@ def departures(ranks: Array, weights: Array) -> Array:
 
 
 def dispersion(ranks: Ranks) -> Array:
-    """Each column's squared departures over their noise. It is about 1 under a right estimate."""
-    means, variances = _averages(ranks.values, ranks.weights)
-    return np.asarray(np.mean(means**2 / variances, axis=1))
+    """The variance of each column's departures, over that of right ranks with these weights.
+
+    It is the posterior mean under Jeffreys's prior, as the departures are only a few.
+    """
+    squares = _averages(ranks.values, ranks.weights)[0] ** 2
+    return np.asarray(effective_size(ranks.weights) * squares.sum(axis=1) / (DEGREE - 2))
 
 
 def dispersion_between(draws: Array, weights: Array, first: Array) -> Array:
-    """The same for the differences between the rows `first` and the rest of weighted draws."""
+    """Squared differences of the rows `first` from the other weighted draws, over their noise."""
     if first.all() or not first.any():
         return np.ones(draws.shape[1])
     order, ranks = np.argsort(draws, axis=0), np.empty(draws.shape)
