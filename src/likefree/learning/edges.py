@@ -72,7 +72,8 @@ class Edges:
             own = np.where(known, own, np.median(own[known]))
             centres[column], scale = median_and_mad(own if apart else own.reshape(-1, 1))
             spreads[column] = np.where(scale > 0, scale, 1)
-            steps[column], own = whole / spreads[column], (own - centres[column]) / spreads[column]
+            steps[column] = whole / spreads[column]
+            own = _standardised(own, centres[column], spreads[column])
             probes = slice(None, None, 1 + len(column) // _PROBES if apart else 1)
             zero = (-centres / spreads)[column][probes]
             for side, sign in enumerate((1, -1)):
@@ -94,8 +95,7 @@ class Edges:
 
     def intervals(self, values: Array) -> Array:
         """The lower end and the width of each value's interval, along a new last axis."""
-        with np.errstate(over="ignore"):
-            low = np.clip((values - self.centres) / self.spreads, -_FAR, _FAR) - self.steps / 2
+        low = _standardised(values, self.centres, self.spreads) - self.steps / 2
         coded = values == self.codes
         widths = np.where(coded, _CENSORED_WIDTH, self.steps)
         return np.stack([np.where(coded, self.censored, low), widths], axis=-1)
@@ -106,6 +106,11 @@ class Edges:
         middle = low + np.where(low < -_CENSORED_WIDTH / 2, width, self.steps / 2)
         edges = inputs @ self.slopes[..., :-1].mT + self.slopes[:, None, :, -1]
         return np.asarray(stretched(np, middle, edges, self.softness)[0])
+
+
+def _standardised(values: Array, centres: Array, spreads: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.asarray(np.clip((values - centres) / spreads, -_FAR, _FAR))
 
 
 def stretched(xp: Any, values: Any, edges: Any, softness: Any) -> tuple[Any, Any]:
