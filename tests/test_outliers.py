@@ -130,6 +130,23 @@ def test_a_gross_error_under_a_summary_is_set_aside_within_the_budget(data, name
     assert lf.check(posterior, rng=1).passed
 
 
+def test_a_store_pays_for_the_test_of_raw_values_once(tmp_path):
+    def draw(rng, n):
+        with open(tmp_path / "calls", "a") as file:
+            file.write(".")
+        return rng.standard_normal(n)
+
+    def fit(simulations):
+        model, store = sample_model(np.nanmean, draw), tmp_path / "run.db"
+        posterior = lf.infer(model, SPOILED, simulations=simulations, store=store, rng=1)
+        return posterior, (tmp_path / "calls").stat().st_size
+
+    (first, calls), (again, repeats), (grown, more) = fit(1000), fit(1000), fit(1200)
+    assert first.outliers == again.outliers == grown.outliers == {"[3]": 99}
+    np.testing.assert_array_equal(first["mu"], again["mu"])
+    assert repeats - calls <= 4 and 200 <= more - repeats <= 204
+
+
 def test_a_summary_that_cannot_skip_it_gets_its_name():
     with pytest.warns(lf.LikefreeWarning, match=r"cannot produce \[3\].*np.nanmean"):
         assert not lf.infer(sample_model(np.mean), SPOILED, simulations=1000, rng=1).outliers

@@ -1,7 +1,7 @@
 from .blas import limit_threads as limit_threads
 from .encoding import decode as decode, encode as encode
 from .engine import settled as settled
-from .inheritance import Inherited as Inherited
+from .inheritance import Inherited as Inherited, before_first_run as before_first_run
 from .noiseless import (
     LEAST_BUDGET_FOR_TRIAL as LEAST_BUDGET_FOR_TRIAL,
     Trial as Trial,

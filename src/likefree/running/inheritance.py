@@ -11,8 +11,11 @@ from likefree.arrays import Array
 from likefree.errors import warn
 from likefree.prior import Prior
 from likefree.running.engine import Engine
+from likefree.running.identity import data_digest
 from likefree.running.job import Outcome, Task
 from likefree.running.journal import Journal
+from likefree.running.options import Options
+from likefree.running.series import Series
 
 # Of a parameter's spread. Rows so close, with one random stream, are one simulation made twice.
 _SAME_DRAW = 1e-4
@@ -44,6 +47,23 @@ class Inherited:
     def rows(self) -> tuple[Array, Array]:
         """Parameters and values."""
         return _distinct(self.blocks())
+
+
+def before_first_run(
+    method: str, observed: Any, options: Options, revised: bool, trial: Callable[[], dict[str, Any]]
+) -> dict[str, Any] | None:
+    """The plain values that `trial` gives for these data. A store keeps them for later calls.
+
+    None if the store has a run that began without it, unless the data are `revised`.
+    """
+    with Series(method, {"store": options.get("store")}) as series:
+        if (part := series.part) is None:
+            return trial()
+        key = f"trial {part.name} {data_digest(observed)}"
+        if (found := part.store.get(key)) is None and (revised or not Journal(part).identity):
+            found = trial()
+            part.store.write(lambda _: part.store.put(key, found))
+        return None if found is None else dict(found)
 
 
 def inherit(

@@ -16,7 +16,8 @@ from likefree.description import Description
 from likefree.errors import InputError
 from likefree.learning import nearest_rows
 from likefree.model import Model
-from likefree.running import Options, Runner
+from likefree.outputs import Outputs
+from likefree.running import Options, Runner, before_first_run
 from likefree.samplers.infer import outliers
 
 _LEAST_VALUES = 10
@@ -42,14 +43,16 @@ class Screened:
     spent: int = 0
 
 
-def screen(model: Model, observed: Any, budget: int, options: Options) -> Screened:
+def screen(model: Model, observed: Any, budget: int, options: Options, revised: bool) -> Screened:
     unchanged = Screened(model, observed, options)
     is_built_in = model.rebuilt and model.structure in ("sample", "series")
     if not (is_built_in or (model.summary and not model.has_default_summary)):
         return unchanged
     if not (described := model.describe(observed)).parts or not _suspects(described):
         return unchanged
-    return _built_in(unchanged, described) if is_built_in else _own(unchanged, described, budget)
+    if is_built_in:
+        return _built_in(unchanged, described)
+    return _own(unchanged, described, budget, revised)
 
 
 def _built_in(run: Screened, data: Description) -> Screened:
@@ -66,32 +69,40 @@ def _built_in(run: Screened, data: Description) -> Screened:
     return replace(run, model=model.rebuilt(observed), observed=observed, set_aside=found)
 
 
-def _own(run: Screened, data: Description, budget: int) -> Screened:
+def _own(run: Screened, data: Description, budget: int, revised: bool) -> Screened:
     """The values become gaps, if the user's summary can skip those."""
     count = min(int(_SHARE * budget), _SIMILAR, _MOST_NUMBERS // data.full_size)
     # Summaries that are as many as the values hide none, and have a test of their own.
-    if not count or len(run.model.summarise(run.observed, data)[0]) >= data.size:
+    if not count or len(summaries := run.model.summarise(run.observed, data)[0]) >= data.size:
         return run
     # The store belongs to the run that follows, and so may the seed.
     options, timeout = run.options | {"store": None, "rng": 0}, run.options.get("timeout")
     if timeout is not None:
         options["timeout"] = _SHARE * timeout
         run = replace(run, options=run.options | {"timeout": (1 - _SHARE) * timeout})
-    own: dict[str, Any] = {"simulations": count, "method": "trial", "keep_data": True, **options}
-    with Runner(run.model, run.observed, **own) as runner:
-        pieces = [rows for _, rows in runner.successes(run.model.prior.draw(count, runner.rng))]
-        run = runner.finish(replace(run, spent=runner.simulations))
-    if not pieces or runner.model.outputs.ragged or runner.description is None:
+
+    def trial() -> dict[str, Any]:
+        own: dict[str, Any] = {"simulations": count, "method": "trial", "keep_data": True}
+        with Runner(run.model, run.observed, **own, **options) as runner:
+            pieces = [rows for _, rows in runner.successes(run.model.prior.draw(count, runner.rng))]
+            outcome = runner.finish({"spent": runner.simulations, "found": {}})
+        if pieces and not runner.model.outputs.ragged and runner.description is not None:
+            rows = np.concatenate(pieces)[:, -runner.complete.full_size :]
+            # With Cauchy tails, clean data pass this margin equally seldom for any number of rows.
+            margin = outliers.MARGIN * _SIMILAR / len(rows)
+            outcome |= {"found": _beyond(runner.complete, rows, margin)}
+        return outcome | {"outputs": vars(runner.model.outputs)}
+
+    if not (outcome := before_first_run("infer", run.observed, run.options, revised, trial)):
         return run
-    rows = np.concatenate(pieces)[:, -runner.complete.full_size :]
-    # With Cauchy tails, clean data pass this margin equally seldom for any number of rows.
-    found = _beyond(runner.complete, rows, outliers.MARGIN * _SIMILAR / len(rows))
+    run, found = replace(run, spent=outcome["spent"]), outcome["found"]
     if not found:
         return run
-    observed = runner.description.without(found)
+    model = run.model.with_outputs(Outputs.from_plain(outcome["outputs"]))
+    observed = model.describe(run.observed).without(found)
     with suppress(InputError):
-        if len(runner.model.summarise(observed)[0]) == len(runner.target):
-            return replace(run, model=runner.model, observed=observed, set_aside=found)
+        if len(model.summarise(observed)[0]) == len(summaries):
+            return replace(run, model=model, observed=observed, set_aside=found)
     return replace(run, notes=(_KEPT.format(outliers.listed(found)),))
 
 

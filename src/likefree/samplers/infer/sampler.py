@@ -88,7 +88,7 @@ def infer(
         return infer_with_noise(model, observed, budget, interest, robust, options, again)
     screened = Screened(model, observed, options)
     if robust and table is None:
-        screened = screen(model, observed, budget, options)
+        screened = screen(model, observed, budget, options, revised)
     model, observed, options = screened.model, screened.observed, screened.options
     runner = Runner(
         model,
