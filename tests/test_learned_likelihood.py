@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from likefree.learning import (
     tempered_smc,
 )
 from likefree.learning.encoding import Encoding
+from likefree.samplers.infer.surrogate import Surrogate
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -84,6 +86,19 @@ def test_it_learns_the_likelihood_of_a_line_through_hidden_covariates(rng):
     moved = likelihood.inputs(near[:5] + step) - likelihood.inputs(near[:5] - step)
     change = likelihood.given(y)(near[:5] + step) - likelihood.given(y)(near[:5] - step)
     np.testing.assert_allclose(np.vecdot(found[:, 1:], moved), change[:, 0], atol=0.01)
+
+
+@pytest.mark.parametrize(("before", "share"), [(0, 0), (0.05, 0.05)])
+def test_a_far_mode_needs_the_consent_of_the_earlier_networks(rng, before, share):
+    def with_far_mode(weight, *earlier):
+        def logs(theta):
+            return np.log(stats.norm.pdf(theta, [-1, 1], 0.02) @ [1 - weight, weight] + 1e-30)
+
+        likelihood = SimpleNamespace(cost=100, given=lambda *_, **__: lambda x: logs(x)[:, None])
+        return Surrogate(likelihood, lf.Prior({"a": stats.norm()}), None, rng, bool, earlier)
+
+    z = with_far_mode(0.05, with_far_mode(before)).sample(1.0, None)
+    assert np.mean(z > 0) == pytest.approx(share, abs=4 * np.sqrt(share / (len(z) / 5)))
 
 
 def test_tempering_finds_both_modes_with_their_shares(rng):

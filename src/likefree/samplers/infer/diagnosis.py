@@ -74,9 +74,9 @@ def diagnose(state: State, focus: Focus, recent: Stage, rng: np.random.Generator
         missed |= _disagree(particles.z, Weighted(fit.mixture.draw(2000, rng)))
     ranks = verdict.ranks if particles and particles.share >= 0.5 else fit.ranks
     narrowed = 1.0 if particles else _of_fits(state, focus, rng)
-    if particles and state.surrogates:
+    if particles and (final := state.surrogate) and final.earlier:
         some = particles.z.resample(256, rng)
-        narrowed = narrowing(*(own.log_posterior(some) for own in state.surrogates))
+        narrowed = narrowing(final.earlier[-1].log_posterior(some), final.log_posterior(some))
     return Diagnosis(structure, is_calibrated(ranks, verdict.likelihood_ranks), missed, narrowed)
 
 

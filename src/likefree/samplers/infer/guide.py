@@ -144,7 +144,8 @@ def train(
         last.likelihood if last else None,
         members,
     )
-    return Surrogate(likelihood, guide.prior, runner.target, runner.rng, guide.stopped)
+    earlier = (*last.earlier, last) if last else ()
+    return Surrogate(likelihood, guide.prior, runner.target, runner.rng, guide.stopped, earlier)
 
 
 def whole_fit(state: State, coordinates: Array) -> Mixture:

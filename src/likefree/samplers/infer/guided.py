@@ -41,7 +41,6 @@ class Aim:
     mixture: Mixture
     proposal: Proposal
     surrogate: Surrogate | None = None
-    earlier: Surrogate | None = None
     shortfall: float = np.inf
     restarts: int = 0
 
@@ -76,7 +75,7 @@ def run(guide: Guide, state: State, raw: Pool) -> State:
         if aim.shortfall > _CAUGHT_UP and share > 0.02:
             aim = _simulate(guide, aim, share)
             continue
-        state = finish(guide, aim.state, aim.raw, surrogate, aim.earlier, aim.z, aim.mixture)
+        state = finish(guide, aim.state, aim.raw, surrogate, aim.z, aim.mixture)
         if state.verdict and state.verdict.particles and aim.shortfall > _CAUGHT_UP:
             return replace(state, warnings=(*state.warnings, _STILL_CLOSING_IN))
         return state
@@ -102,7 +101,7 @@ def _train(guide: Guide, aim: Aim, long: bool) -> Aim | None:
     shortfall = _shortfall(aim.proposal, proposal, z)
     if state.observer.outliers != aim.state.observer.outliers:
         return Aim(state, raw, z, mixture, proposal, restarts=aim.restarts + 1)
-    return Aim(state, raw, z, mixture, proposal, surrogate, aim.surrogate, shortfall, aim.restarts)
+    return Aim(state, raw, z, mixture, proposal, surrogate, shortfall, aim.restarts)
 
 
 def _simulate(guide: Guide, aim: Aim, share: float) -> Aim:

@@ -37,7 +37,6 @@ def finish(
     state: State,
     raw: Pool,
     surrogate: Surrogate,
-    earlier: Surrogate | None,
     z: Array,
     mixture: Mixture,
 ) -> State:
@@ -95,12 +94,12 @@ def finish(
     with runner.learning(LEARNING):
         if guide.has_few_values(surrogate) and not runner.stopped:
             raw = raw.add(stage, proposal)
-            wanted, earlier = guide.training_proposal(mixture, 1.0, proposal), surrogate
+            wanted = guide.training_proposal(mixture, 1.0, proposal)
             surrogate = train(guide, state.observer, raw, wanted, surrogate, True, _MEMBERS)
             z = z if runner.stopped else surrogate.sample(1.0, z)
         source = held.proposal.on(coordinates)
         verdict = judge(surrogate, z, state.fit, test, held.values[rows], source, source)
-    return replace(state, verdict=verdict, surrogates=(earlier, surrogate) if earlier else None)
+    return replace(state, verdict=verdict, surrogate=surrogate)
 
 
 def _is_better(

@@ -120,7 +120,7 @@ def among_values(
     if not usual.is_exceeded_by(np.where(impossible, np.inf, usual.surprises(observed, z))):
         return places[:0], z
     trimmed = likelihood.floored(usual.levels - np.quantile(usual.worst[:, 0], 0.75))
-    z = replace(surrogate, likelihood=trimmed).sample(power, z, many=False)
+    z = replace(surrogate, likelihood=trimmed, earlier=()).sample(power, z, many=False)
     parameters, data = simulate(z) if len(z) > 1 else (z[:0], z[:0])
     if len(data) < 20:
         return places[:0], z

@@ -40,7 +40,7 @@ class State:
         earlier: For each fit so far, how many simulations it had, its coordinates and its density.
         verdict: On a learned likelihood, whose draws may share the posterior with `fit`.
         last_round: Its simulations with their data sets, if a likelihood guided it.
-        surrogates: That likelihood before and after its last training.
+        surrogate: That likelihood.
     """
 
     observer: Observer
@@ -56,7 +56,7 @@ class State:
     earlier: tuple[tuple[int, Array, Mixture], ...] = ()
     verdict: Verdict | None = None
     last_round: Stage | None = None
-    surrogates: tuple[Surrogate, Surrogate] | None = None
+    surrogate: Surrogate | None = None
     warnings: tuple[str, ...] = ()
 
     @classmethod

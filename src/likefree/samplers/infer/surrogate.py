@@ -7,7 +7,7 @@ import numpy as np
 
 from likefree import learning
 from likefree.arrays import Array
-from likefree.learning import Differences, Mixture, standard_normal_log_density
+from likefree.learning import Differences, Mixture, median_and_mad, standard_normal_log_density
 from likefree.prior import Prior
 from likefree.samplers.importance import Pool
 from likefree.samplers.proposals import Proposal, temper
@@ -19,19 +19,25 @@ AIMING_POWER = 0.3
 _MOST_FOR_SMC = 10
 _CHAINS = 32
 _FARTHEST_SCORE = 8.0
+# Strays lie so many MADs out, are at most this share, and fall so far short in log posterior.
+_FAR, _MOST_STRAYS, _RULED_OUT = 8, 0.1, 12
 # How many single values the network may evaluate for each job, if the job can do with so few.
 _VALUES_TO_AIM, _VALUES_TO_SAMPLE = 5e5, 1.5e6
 
 
 @dataclass(frozen=True)
 class Surrogate:
-    """A learned likelihood of `observed`, as a function of the normal coordinates of `prior`."""
+    """A learned likelihood of `observed`, as a function of the normal coordinates of `prior`.
+
+    It was trained on from the `earlier` ones, whose simulations were spread more widely.
+    """
 
     likelihood: "learning.Likelihood"
     prior: Prior
     observed: Array
     rng: np.random.Generator
     stopped: Callable[[], object]
+    earlier: tuple["Surrogate", ...] = ()
 
     def parameters(self, z: Array) -> Array:
         return self.prior.from_normal(np.clip(z, -_FARTHEST_SCORE, _FARTHEST_SCORE))
@@ -41,6 +47,23 @@ class Surrogate:
 
         Chains begin at rows of `start`.
         """
+        z = self._sample(power, start, many)
+        return z[~self._strays(z)] if self.earlier and len(z) > 1 and not self.stopped() else z
+
+    def _strays(self, z: Array) -> Array:
+        """A network forgets where it is no longer trained, so a few far draws need the earlier
+        ones' consent."""
+        centre, spread = median_and_mad(z)
+        far = (np.abs(z - centre) > _FAR * spread).any(axis=1)
+        if 0 < far.mean() < _MOST_STRAYS:
+            some = np.vstack([z[~far][:: 1 + len(z) // 32], z[far]])
+            logs = np.array([own.log_posterior(some) for own in self.earlier])
+            usual, own = np.split(logs, [len(some) - far.sum()], axis=1)
+            far[far] = np.median(np.median(usual, axis=1)[:, None] - own, axis=0) > _RULED_OUT
+            return np.asarray(far)
+        return np.zeros(len(z), bool)
+
+    def _sample(self, power: float, start: Array, many: bool) -> Array:
         d, rng = self.prior.dimension, self.rng
         evaluations = (_VALUES_TO_SAMPLE if many else _VALUES_TO_AIM) / self.likelihood.cost
         given = self.likelihood.given(self.observed, gradient=d > _MOST_FOR_SMC)
