@@ -1,5 +1,7 @@
 """Models with `noise=`: their draws, and `infer` with the likelihood that follows."""
 
+import itertools
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -207,6 +209,50 @@ def test_the_budget_workers_and_store_hold(tmp_path):
         shared = lf.infer(model, DATA, simulations=900, rng=1, workers=pool)
     for other in (again, shared, lf.load(tmp_path / "run.db")):
         np.testing.assert_array_equal(other.weights, first.weights)
+
+
+REPEATED = 9 + 3  # The trial, and the check that the simulator is the store's.
+
+
+def counted_fit(store, simulations, data=DATA, stop=None, revised=False, **model):
+    """The posterior and the number of calls. Ctrl-C comes at call number `stop`."""
+    first = -stop if stop else 1
+    calls = itertools.count(first)
+
+    def simulator(rng, beta):
+        if next(calls) == 0:
+            raise KeyboardInterrupt
+        return line(rng, beta)
+
+    call = {"simulations": simulations, "rng": 1, "store": store, "revised": revised}
+    return lf.infer(line_model(simulator, **model), data, **call), next(calls) - first
+
+
+@pytest.mark.filterwarnings("ignore::likefree.LikefreeWarning")
+def test_a_stored_run_grows_by_the_difference_and_keeps_what_it_set_aside(tmp_path):
+    store, copy, bad = tmp_path / "run.db", tmp_path / "copy.db", np.arange(30) == 4
+    data = DATA + 0.3 * bad
+    small = counted_fit(store, 500, data)[0]
+    shutil.copy(store, copy)
+    grown, calls = counted_fit(store, 700, data)
+    assert (calls, grown.simulations, [*grown.outliers]) == (200 + REPEATED, 700, ["[4]"])
+    assert grown.ess > max(0.8 * counted_fit(None, 700, data)[0].ess, small.ess)
+    assert_exact(grown, np.where(bad, np.nan, DATA))
+    with pytest.raises(lf.Interrupted):
+        counted_fit(copy, 700, data, stop=100)
+    for place, budget, posterior, new in (
+        (store, 500, small, 0),
+        (store, 700, grown, 0),
+        (copy, 700, grown, 200 - (100 - REPEATED)),
+    ):
+        again, calls = counted_fit(place, budget, data)
+        assert calls == new + REPEATED
+        np.testing.assert_array_equal(again.weights, posterior.weights)
+    with pytest.raises(lf.StoreError, match="revised=True"):
+        counted_fit(store, 1500)
+    corrected = counted_fit(store, 1500, revised=True)[0]
+    assert not corrected.outliers
+    assert_exact(corrected, DATA)
 
 
 def test_too_small_a_budget_says_so():

@@ -243,15 +243,6 @@ def test_another_sampler_says_what_it_cannot_use_before_it_spends(store):
         lf.smc(own.model, np.ones(4), particles=50, generations=3, rng=1, store=store)
 
 
-def test_a_known_likelihood_says_so_too(store):
-    model = lf.Model(
-        lambda rng, mu: np.full(4, mu), NORMAL, noise=lambda output: stats.norm(output)
-    )
-    lf.infer(model, np.ones(4), simulations=100, store=store)
-    with pytest.warns(lf.LikefreeWarning, match="cannot use its"):
-        lf.infer(model, np.ones(4), simulations=150, store=store)
-
-
 def test_a_table_of_raw_data_gets_the_learned_likelihood_with_no_new_simulation():
     own, observed = Counted(size=20, summary=None), np.random.default_rng(0).normal(1, 1, 20)
     table = lf.simulate(own.model, 600, rng=1)

@@ -1,13 +1,15 @@
 """`lf.infer` with `noise=`, against `lf.exact` on the good values alone.
 
-    python -m benchmarks.accuracy.known_likelihood errors|clean|lynx [--seeds N ...] [--counts FILE]
+    python -m benchmarks.accuracy.known_likelihood STUDY [--seeds N ...] [--counts FILE]
 
-The first two fit the suite's epidemic equation; `clean` makes ten small runs for each seed. `lynx`
-fits a Lotka–Volterra model to a CSV file of 21 years' counts in thousands, with the columns hare
-and lynx, or else to counts simulated at the values that fit the Hudson's Bay Company's.
+`errors`, `clean` and `growth` fit the suite's epidemic equation; `clean` makes ten small runs for
+each seed, and `growth` sets runs grown in a store against one run. `lynx` fits a Lotka–Volterra
+model to a CSV file of 21 years' counts in thousands, with the columns hare and lynx, or else to
+counts simulated at the values that fit the Hudson's Bay Company's.
 """
 
 import argparse
+import tempfile
 import time
 import warnings
 from itertools import product
@@ -126,9 +128,32 @@ def clean(seeds):
     )
 
 
+def growth(seeds):
+    """Every other data set has an error of 20 sds."""
+    plans, found = [(1000,), (800, 1000), (200, 400, 600, 800, 1000)], {}
+    for seed in seeds:
+        y, good = SIR_EQUATION.observed(seed).copy(), SIR_EQUATION.observed(seed).copy()
+        if seed % 2:
+            y[seed % len(y)], good[seed % len(y)] = y[seed % len(y)] + 160, np.nan
+        exact = lf.exact(MODEL, good, rng=seed)
+        for budgets in plans:
+            with tempfile.TemporaryDirectory() as folder:
+                for budget in budgets:
+                    run = lf.infer(MODEL, y, simulations=budget, rng=seed, store=f"{folder}/run")
+            errors, ratios = map(np.array, compared(run, exact))
+            figures = np.mean(errors**2), np.mean((ratios - 1) ** 2), run.ess
+            found.setdefault(budgets, []).append([*figures, len(run.outliers) == seed % 2])
+    for budgets, figures in found.items():
+        means, sds, ess, right = np.mean(figures, axis=0)
+        print(
+            f"{len(budgets)} steps: RMS error of means {means**0.5:.3f} sd and of sds "
+            f"{sds**0.5:.1%}, effective size {ess:.0f}, {right:.0%} with the right values set aside"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["errors", "clean", "lynx"])
+    parser.add_argument("study", choices=["errors", "clean", "growth", "lynx"])
     parser.add_argument("--seeds", type=int, nargs="+", default=range(10), metavar="N")
     parser.add_argument("--counts", metavar="FILE")
     options = parser.parse_args()
@@ -137,7 +162,7 @@ def main():
     if options.study == "lynx":
         lynx(options.seeds, options.counts)
     else:
-        (clean if options.study == "clean" else gross_errors)(options.seeds)
+        {"errors": gross_errors, "clean": clean, "growth": growth}[options.study](options.seeds)
 
 
 if __name__ == "__main__":

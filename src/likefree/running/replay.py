@@ -57,7 +57,7 @@ def verify(
     if found:
         raise refusal(journal.store, found)
     widths = (journal.block(number).values.shape[1] for number in journal.numbers())
-    if new_data and any(width not in (0, len(target)) for width in widths):
+    if new_data and len(target) and any(width not in (0, len(target)) for width in widths):
         return None
 
     def again(chosen: list[Outcome]) -> list[Outcome]:

@@ -77,6 +77,7 @@ class Runner:
         keep_data: Each row holds the `complete` data set too, with NaN allowed where nothing was
             observed. `split` takes the two apart.
         revised: Whether the store may be one for other observed data; None if nobody can ask so.
+        meant_for: Observed data that the sampler compares by itself. They only identify the run.
     """
 
     def __init__(
@@ -90,12 +91,14 @@ class Runner:
         discrepancy: Discrepancy | None = None,
         keep_data: bool = False,
         revised: bool | None = None,
+        meant_for: Any = None,
         **options: Unpack[Options],
     ) -> None:
         if not isinstance(model, Model):
             raise InputError(f"{method} needs a lf.Model, not a {type(model).__name__}")
         self._series = Series(method, options)
         self.method, self._options, self._observed = method, options, observed
+        self._data = observed if meant_for is None else meant_for
         self._discrepancy, self._keep_data = discrepancy, keep_data
         self.budget = whole_number(simulations, "simulations")
         if self.budget > _MOST_SIMULATIONS:
@@ -115,7 +118,7 @@ class Runner:
             part = stack.enter_context(self._series).part
             if self._series.seed != self.seed:
                 self._set_up(self.model)
-            self._journal = part and Journal.of(part, data_digest(self._observed))
+            self._journal = part and Journal.of(part, data_digest(self._data))
             if self._journal and self._journal.identity:
                 with self._journal.store.reading():
                     stored = Outputs.from_plain(self._journal.identity.get("outputs"))
@@ -225,7 +228,7 @@ class Runner:
         if (journal := self._stages.journal) is None:
             self.budget = max(self.budget, self.simulations)
             return sampler([])
-        call, asked = digest([self.settings, data_digest(self._observed)]), self.budget
+        call, asked = digest([self.settings, data_digest(self._data)]), self.budget
 
         def starting_at(start: int) -> Result:
             def part(stage: int) -> None:
@@ -246,6 +249,11 @@ class Runner:
         self._engine.start_over()
         self._stages.count(*made)
         return starting_at(journal.end)
+
+    def recall(self, stage: Inherited) -> Array:
+        """Its rows, as `run` gave them."""
+        self._engine.take_in(values := stage.rows()[1])
+        return values
 
     @property
     def superseded(self) -> Inherited | None:
@@ -407,7 +415,7 @@ class Runner:
 
     def _resume(self, journal: Journal) -> None:
         distance = self.settings.get("distance", "some") if self._job.discrepancy else None
-        model, observed, dispatcher = self.model, self._observed, self._stages.dispatcher
+        model, observed, dispatcher = self.model, self._data, self._stages.dispatcher
         identity = identify(self._job, model.prior, self.seed, observed, self.target, distance)
         if (data := self._setup.data) and not (self._keep_data or model.summary or distance):
             journal.seen = data.observed

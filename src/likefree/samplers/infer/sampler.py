@@ -13,7 +13,15 @@ from likefree.errors import InputError
 from likefree.learning import LEAST_PAIRS, THOROUGH, dispersion
 from likefree.model import Model
 from likefree.results import Posterior, Table
-from likefree.running import Options, Record, Runner, announce, limit_threads, seed_from
+from likefree.running import (
+    Options,
+    Record,
+    Runner,
+    announce,
+    check_options,
+    limit_threads,
+    seed_from,
+)
 from likefree.samplers.comparing import check_table_options, require_unknowns
 from likefree.samplers.importance import Pool, Stage
 from likefree.samplers.infer import diagnosis, neighbours, outliers as bad_values, rounds, schedule
@@ -74,7 +82,9 @@ def infer(
     if isinstance(model, Table):
         table, simulations = _rows_to_use(model, observed, simulations)
         if simulations == table.simulations:
-            check_table_options(options)
+            # Raw data take a while to learn from, so a timeout has a use.
+            check_table_options(options | {"timeout": None} if _is_raw(table) else options)
+            check_options(options)
         if not _needs_model(table, simulations):
             return announce(_from_table(table, observed, interest, robust, options))
         assert table.model is not None
@@ -85,7 +95,7 @@ def infer(
     )
     if table is None and has_likelihood(model, budget):
         again = partial(infer, interest=interest, outliers=outliers, revised=revised)
-        return infer_with_noise(model, observed, budget, interest, robust, options, again)
+        return infer_with_noise(model, observed, budget, interest, robust, revised, options, again)
     screened = Screened(model, observed, options)
     if robust and table is None:
         screened = screen(model, observed, budget, options, revised)
@@ -136,10 +146,15 @@ def _rows_to_use(table: Table, observed: Any, simulations: int | None) -> tuple[
     return table, max(budget, rows) if table.model else rows
 
 
+def _is_raw(table: Table) -> bool:
+    return table.model is not None and table.model.summary is None
+
+
 def _needs_model(table: Table, budget: int) -> bool:
     """Whether there are simulations to add, or raw data to learn a likelihood from."""
-    is_raw = table.model is not None and table.model.summary is None and not table.is_weighted
-    learns = is_raw and Guide.affords(budget, table.summaries.shape[1])
+    learns = (
+        _is_raw(table) and not table.is_weighted and Guide.affords(budget, table.summaries.shape[1])
+    )
     return budget > table.simulations or bool(learns)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from likefree.arrays import Array
 from likefree.learning import Mixture, Peaks, blend, climb
 from likefree.samplers.infer.known.terms import Terms, total
+from likefree.samplers.proposals import Proposal
+from likefree.weighted import Rows
 
 _NOISE_DRAWS, _TO_SEE_BOUNDS = 4, 16
-_MOST_PRIOR_DRAWS = 20_000
 _LEAST_STARTS, _FIRST_STARTS, _MOST_STARTS, _MOST_WAVES = 2, 5, 32, 40
 _STEPS_PER_START = 15  # What a climb usually takes.
 _SMALL_CHANCE = 0.01
@@ -22,7 +23,7 @@ _APART = 8.0  # Sds. Sampling finds a nearer mode by itself, and a solver's erro
 
 
 @dataclass(frozen=True)
-class Survey:
+class Survey(Rows):
     """Draws from the prior with their log-likelihoods, and starts for climbs with theirs.
 
     `robust` leaves the lowest terms out.
@@ -35,15 +36,20 @@ class Survey:
     robust: Array
 
     @classmethod
-    def of(cls, terms: Terms, count: int, trimmed: int) -> "Survey":
+    def drawn(cls, terms: Terms, count: int, trimmed: int) -> "Survey":
+        prior, rng = terms.runner.model.prior, terms.runner.rng
+        z = prior.propose(count, lambda n: rng.standard_normal((n, prior.dimension)))[2]
+        with terms.drawing(z, Proposal.prior(prior.dimension)):
+            return cls.of(terms, z, trimmed)
+
+    @classmethod
+    def of(cls, terms: Terms, z: Array, trimmed: int) -> "Survey":
         """Each output is tried with several draws of the noise's own parameters.
 
         Bounded noise has no slope to climb, so its terms are left `soft`.
         """
-        prior, rng = terms.runner.model.prior, terms.runner.rng
-        count, d = min(count, _MOST_PRIOR_DRAWS), prior.dimension
-        z = prior.propose(count, lambda n: rng.standard_normal((n, d)))[2]
-        terms.soft = terms.has_moving_bounds(z[:_TO_SEE_BOUNDS])
+        (count, d), rng = z.shape, terms.runner.rng
+        terms.soft |= terms.has_moving_bounds(z[:_TO_SEE_BOUNDS])
         copies = 1 if terms.simulated.all() else _NOISE_DRAWS
         tried = np.where(terms.simulated, z[:, None], rng.standard_normal((count, copies, d)))
         tried[:, 0] = z
@@ -61,17 +67,22 @@ def climb_from(
     return climb(*functions, z, terms.smooth, lambda: terms.runner.remaining <= spare, known)
 
 
-def find_modes(terms: Terms, starts: Array, scores: Array, allowance: int) -> tuple[Peaks, float]:
+def climb_cost(terms: Terms) -> int:
+    return _STEPS_PER_START * (int(terms.simulated.sum()) + 1)
+
+
+def find_modes(
+    terms: Terms, starts: Array, scores: Array, allowance: int, peaks: Peaks | None
+) -> tuple[Peaks, float]:
     """Waves of climbs, until so many have reached the top that they would hardly miss a mode.
 
     Each wave takes the best of the starts that are left, and a few that are not so good.
-    Returns their ends, and the chance that they did miss one.
+    Returns their ends with any earlier `peaks`, and the chance that they did miss one.
     """
-    spare, cost = terms.runner.remaining - allowance, _STEPS_PER_START * (terms.simulated.sum() + 1)
+    spare, cost = terms.runner.remaining - allowance, climb_cost(terms)
     most = int(np.clip(allowance / (3 * cost), _LEAST_STARTS, _MOST_STARTS))
     order = np.argsort(-scores)[: max(np.count_nonzero(scores > -np.inf), 1)]
-    waves: list[Peaks] = []
-    peaks = None
+    waves = [peaks] if peaks else []
     while len(order) and len(waves) < _MOST_WAVES:
         size = min(max(_FIRST_STARTS, sum(map(len, waves)) // 3), most)
         ranks = np.geomspace(1, max(len(order) / 4 - size, 1), size).astype(int) + np.arange(size)
@@ -87,10 +98,22 @@ def find_modes(terms: Terms, starts: Array, scores: Array, allowance: int) -> tu
     return peaks, chance
 
 
+def has_new_mode(peaks: Peaks, earlier: Peaks) -> bool:
+    """Whether a high one is too far from the `earlier` ones for sampling around those to find."""
+    if not (peaks and earlier):
+        return bool(peaks)
+    high = peaks.distinct(_APART, _AS_HIGH)
+    offsets = high.z[:, None] - earlier.distinct().z
+    distances = np.einsum("kai,kij,kaj->ka", offsets, high.precisions, offsets)
+    return bool((distances.min(axis=1) > _APART**2).any())
+
+
 def along_ridges(terms: Terms, starts: Array, scores: Array) -> Mixture | None:
     """Short Gaussians that follow the posterior where it is thin and curved."""
-    spare = int((1 - _SHARE_FOR_RIDGES) * terms.runner.remaining)
-    cost = _STEPS_PER_START / 2 * (terms.simulated.sum() + 1)
+    left, sampled = terms.runner.remaining, sum(len(r.z) for r in terms.stored.rounds if r.search)
+    # A grown run gives them their share of all its sampling, as one run would.
+    spare = int(max((1 - _SHARE_FOR_RIDGES) * left - _SHARE_FOR_RIDGES * sampled, left / 8))
+    cost = climb_cost(terms) / 2
     count = int(min((terms.runner.remaining - spare) / cost, _MOST_RIDGE_POINTS))
     if count < _LEAST_RIDGE_POINTS:
         return None

@@ -1,6 +1,7 @@
 """The likelihood's terms, one for each observed value, as functions of the prior's scores z."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from likefree.arrays import Array
 from likefree.description import Description
 from likefree.noise import Law, Noisy, laws_by_name
-from likefree.running import Runner, outputs_of
+from likefree.running import Inherited, Runner, outputs_of
+from likefree.samplers.infer.known.stored import Stored
+from likefree.samplers.proposals import Proposal
 
 _NUMBERS_AT_ONCE = 2**20
 # Three-point Gauss–Hermite quadrature, which gives a normal distribution's information exactly.
@@ -16,13 +19,20 @@ _LEVELS, _WEIGHTS = np.array([0.041632, 0.5, 0.958368]), np.array([1, 4, 1]) / 6
 
 
 class Terms:
-    """`runner` makes the noiseless outputs. Only the `kept` places of a complete row count.
+    """`runner` makes the noiseless outputs that are not `stored`. Only the `kept` places count.
 
     A row that fails, or that the budget or the time does not reach, is impossible. While the terms
     are `soft`, they are those of normal noise with the same median and spread.
     """
 
-    def __init__(self, runner: Runner, noisy: Noisy, complete: Description, kept: Array) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        noisy: Noisy,
+        complete: Description,
+        kept: Array,
+        stages: Sequence[Inherited],
+    ) -> None:
         self.runner, self.complete, self.kept, self._noisy = runner, complete, kept, noisy
         self._prior = prior = runner.model.prior
         own = [name for name in prior.layout.names if name in noisy.names]
@@ -32,6 +42,8 @@ class Terms:
         for name in prior.with_ancestors(own):
             self.simulated[prior.coordinates(name)] = True
         self._recent: dict[bytes, Array] = {}
+        self.stored = Stored(runner, stages, self.simulated, self._columns)
+        self._origin: dict[str, Any] = {}
         self.soft, self.impossible = False, kept.copy()  # The latter at every row so far.
 
     def __call__(self, z: Array, trimmed: int = 0) -> Array:
@@ -45,6 +57,15 @@ class Terms:
             terms = self._log_densities(worked, laws, self.complete.values[None, None])[0]
             self.impossible[self.kept] &= self.soft | np.isinf(terms).all(axis=0)
             yield terms
+
+    @contextmanager
+    def drawing(
+        self, z: Array, proposal: Proposal, search: dict[str, Any] | None = None
+    ) -> Iterator[None]:
+        """Within the block, a store notes that simulations are for these draws."""
+        self._origin = {"draws": z, "proposal": proposal.arrays, "search": search}
+        yield
+        self._origin = {}
 
     def has_moving_bounds(self, z: Array) -> bool:
         """Whether the noise ends somewhere that differs between these rows."""
@@ -95,10 +116,16 @@ class Terms:
         keys = [row.tobytes() for row in theta[:, self._columns]]
         allowed, known = self._prior.allows(theta), self._recent
         new = {key: row for row, key in enumerate(keys) if allowed[row] and key not in known}
+        found = {}
+        if new and len(self.stored.z):
+            held = zip(new, self.stored.outputs(z[list(new.values())]), strict=True)
+            found = {key: output for key, output in held if output is not None}
+            new = {key: row for key, row in new.items() if key not in found}
         if new and runner.remaining:
-            rows = runner.run(theta[list(new.values())])
-            failed: Any = np.isnan(rows).all(axis=1)
-            known |= {key: row for key, row, bad in zip(new, rows, failed, strict=False) if not bad}
+            rows = list(new.values())
+            made = runner.run(theta[rows], self._origin | {"z": z[rows]})
+            found |= zip(new, made, strict=False)
+        known |= {key: output for key, output in found.items() if not np.isnan(output).all()}
         worked = allowed & [key in known for key in keys]
         outputs = [known[key] for key, there in zip(keys, worked, strict=True) if there]
         room = _NUMBERS_AT_ONCE // (len(outputs[0]) + 100) if outputs else len(known)

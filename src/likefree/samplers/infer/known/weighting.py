@@ -13,6 +13,8 @@ import numpy as np
 from likefree.arrays import Array
 from likefree.learning import Mixture, Ridge, Whitening, blend, fit_draws, products
 from likefree.samplers.importance import Pool, Stage
+from likefree.samplers.infer.known.modes import has_new_mode
+from likefree.samplers.infer.known.search import Search
 from likefree.samplers.infer.known.terms import Terms
 from likefree.samplers.proposals import Proposal
 from likefree.weighted import effective_size, moments, normalised
@@ -40,38 +42,54 @@ class Sample:
 
 def sample(
     terms: Terms,
-    laplace: Mixture | None,
+    search: Search,
     z: Array,
     logs: Array,
     goal: int,
     ridges: Callable[[], Mixture | None],
 ) -> Sample | None:
-    """From the prior's draws `z` to an effective size of `goal`. None if all are impossible."""
-    runner, d = terms.runner, z.shape[1]
-    size = max(min(runner.remaining // 8, max(goal // 3, 25 * d)), 8)
+    """From the prior's draws `z` to an effective size of `goal`. None if all are impossible.
+
+    Stored rounds come first. Those that knew nothing of a mode only shape the proposals.
+    """
+    runner, d, laplace = terms.runner, z.shape[1], search.start
+    pool, stored = Pool.empty(d, 1), []
+    for earlier in terms.stored.rounds:
+        if earlier.search and has_new_mode(search.peaks, Search.of(earlier.search).peaks):
+            pool = pool.add(_possible(earlier.z, terms(earlier.z)), earlier.proposal)
+        elif earlier.search:
+            stored.append(earlier)
+    available = runner.remaining + sum(len(earlier.z) for earlier in stored)
+    size = max(min(available // 8, max(goal // 3, 25 * d)), 8)
     least, widening = min(20 + 20 * d, max(size // 3, 2 * d + 2)), 1 + 0.6 / np.sqrt(d)
     proposal, best, rate, bent = Proposal.prior(d), laplace, 0.0, None
-    pool, rounds, history, latest = Pool.empty(d, 1), [], [], None
-    for number in range(_MOST_ROUNDS):
-        possible = logs > -np.inf
-        stage = Stage(z, z, logs[:, None], z[:0], len(z)).select(possible)
+    rounds, history, latest, fell = [], [], laplace, False
+    for number in range(_MOST_ROUNDS + len(stored)):
+        stage = _possible(z, logs)
         pool = pool.add(stage, proposal)
-        rounds.append((stage.z, logs[possible] - proposal.log_ratio(stage.z)))
+        rounds.append((stage.z, stage.values[:, 0] - proposal.log_ratio(stage.z)))
         if number and (own := _size(rounds[-1][1]) / len(z)) > rate:
             best, rate = latest, own
         rate *= 0.9  # One lucky round must not rule for ever.
-        result = _best_suffix(rounds)
+        # Most draws fall off a curved ridge, which a fit to the others would never follow.
+        fell |= bool(number == 1 and np.median(logs) < logs.max() - _FAR_BELOW - d)
+        if number < len(stored):
+            z, proposal = stored[number].z, stored[number].proposal
+            logs = terms(z)
+            continue
+        result = _best_suffix(rounds, len(stored))
         if result:
             history.append({"simulations": runner.simulations, "ess": result.ess})
         enough = result and result.ess >= goal and result.converged and number >= _LEAST_ROUNDS
         if enough or not runner.remaining:
             break
         latest = laplace
-        # Most draws fall off a curved ridge, which a fit to the others would never follow.
-        fell = number == 1 and laplace and np.median(logs) < logs.max() - _FAR_BELOW - d
-        if fell and laplace and (found := ridges()):
+        found = (search.ridges or ridges()) if fell and laplace else None
+        if found and laplace:
+            search.ridges = found
             latest = best = laplace = blend([found, laplace], np.array([0.8, 0.2]))
-        elif (number or laplace is None) and len(pool) > d + 1:
+        fell = False
+        if (number > bool(found) or laplace is None) and len(pool) > d + 1:
             weights = _clipped(pool, least)
             latest = fit_draws(pool.z, weights, runner.rng)
             bent = _bent(pool.z, weights, runner.rng) if d > 1 else None
@@ -84,13 +102,18 @@ def sample(
         if not runner.remaining:
             break
         z = proposal.draw(min(size, runner.remaining), runner.rng)
-        logs = terms(z)
+        with terms.drawing(z, proposal, search.notes):
+            logs = terms(z)
     if result is None:
         return None
     if result.converged:
         return Sample(result.z, result.weights, result.ess, result.tail, tuple(history))
     # A few heavy draws would claim a certainty that is not there.
     return Sample(pool.z, _clipped(pool, least), result.ess, result.tail, tuple(history))
+
+
+def _possible(z: Array, logs: Array) -> Stage:
+    return Stage(z, z, logs[:, None], z[:0], len(z)).select(logs > -np.inf)
 
 
 def _bent(z: Array, weights: Array, rng: np.random.Generator) -> Mixture:
@@ -115,11 +138,13 @@ def _bent(z: Array, weights: Array, rng: np.random.Generator) -> Mixture:
     return fit_draws(centre + new @ axes.T, np.ones(_POINTS), rng, _BENT_COMPONENTS)
 
 
-def _best_suffix(rounds: list[tuple[Array, Array]]) -> Sample | None:
+def _best_suffix(rounds: list[tuple[Array, Array]], stored: int) -> Sample | None:
+    """It has at least the later half of the rounds, or else all that follow the `stored` ones."""
     z, logs = map(np.concatenate, zip(*rounds, strict=True))
     if not len(z):
         return None
-    edges = np.cumsum([0, *(len(own) for own, _ in rounds[: (len(rounds) + 1) // 2])])
+    early = max((len(rounds) + 1) // 2, min(1 + stored, len(rounds) - _LEAST_ROUNDS))
+    edges = np.cumsum([0, *(len(own) for own, _ in rounds[:early])])
     # A round whose weights are all negligible has missed the posterior, however even they are.
     starts = [0] + [s for s in edges if logs[s:].max(initial=-np.inf) > logs.max() - 20]
     start = max(starts, key=lambda start: _size(logs[start:]))
