@@ -1,5 +1,7 @@
 """Reference tables: other priors, the rows' support, importance and held-out calibration."""
 
+import time
+
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -188,6 +190,27 @@ def test_infer_is_calibrated_on_rows_that_it_has_not_seen():
     # A row that stayed in would be its own exact match, and the only one.
     sparse = lf.Table({"theta": np.arange(30.0)}, np.random.default_rng(0).permutation(30))
     assert lf.calibrate(sparse, method="infer", rng=1).prediction_error["theta"] > 0.7
+
+
+def test_calibration_gives_infer_the_raw_data_with_their_model_and_the_time_left(tmp_path):
+    def simulator(rng, mu):
+        return {
+            "x": rng.normal(mu, size=20),
+            "sign": np.where(rng.normal(mu, size=2) > 0, "+", "-"),
+        }
+
+    model = lf.Model(simulator, {"mu": stats.norm()})
+    table = lf.simulate(model, 600, rng=1)
+    table.take(np.arange(60)).save(tmp_path / "table")
+    studies = [
+        lf.calibrate(small, method="infer", replicates=2, rng=1)
+        for small in (table.take(np.arange(60)), lf.load(tmp_path / "table", model))
+    ]
+    np.testing.assert_array_equal(*(study.means for study in studies))
+    began = time.process_time()
+    with pytest.raises(lf.SimulationError, match="before the timeout"):
+        lf.calibrate(table, method="infer", timeout=0.5, rng=1)
+    assert time.process_time() - began < 6  # One whole training takes about ten seconds.
 
 
 def test_networks_find_what_many_summaries_say_only_together():

@@ -10,7 +10,8 @@ import numpy as np
 
 import likefree
 from likefree.analysis.calibration.cases import Cases, half_the_time, model_of
-from likefree.arrays import finite_array, whole_number
+from likefree.arrays import Array, finite_array, whole_number
+from likefree.description import Description
 from likefree.distances import Measure
 from likefree.errors import InputError, SimulationError
 from likefree.methods import METHODS
@@ -66,8 +67,10 @@ class Analysis:
                 if self.shares_table and isinstance(source, Table):
                     posterior = self._on_table(source, cases, index, arguments)
                 elif on_table and isinstance(source, Table):
-                    seed = series.options(f"{index} {name}")["rng"]
-                    posterior = self._held_out(source, cases, index, arguments | {"rng": seed})
+                    options = series.options(f"{index} {name}")
+                    posterior = self._held_out(source, cases, index, arguments, options)
+                    if series.seconds_left <= 0:  # Its learning may have been cut short.
+                        return
                 else:
                     options = series.options(f"{index} {name}") | {"progress": False}
                     try:
@@ -90,17 +93,21 @@ class Analysis:
         self.simulations += posterior.simulations
         return posterior
 
-    def _held_out(self, table: Table, cases: Cases, index: int, arguments: Any) -> Posterior:
+    def _held_out(
+        self, table: Table, cases: Cases, index: int, arguments: Any, options: Options
+    ) -> Posterior:
         """Without the case's fold of the rows, so that what is learned serves the whole fold."""
         observed, size = cases.observed[index], max(len(table) // _FOLDS, 1)
         if cases.rows is not None:
             if index % size == 0:
                 self._rest = table.take(np.delete(np.arange(len(table)), cases.rows[index:][:size]))
             table = self._rest
-        if cases.summarised and table.model is not None:
-            shapes = table.description.shapes if table.description else ()
-            if table.model.summary is None and len(shapes) == 1:
-                return self.function(table, observed.reshape(shapes[0]), **arguments)
+        arguments = arguments | {"rng": options["rng"], "progress": False}
+        if table.model is not None and table.model.summary is None and table.description:
+            arguments["timeout"] = options["timeout"]
+            if cases.summarised:
+                observed = _data_set(table.description, observed)
+        elif cases.summarised:
             table = copy.copy(table)
             table.model = None
         return self.function(table, observed, **arguments)
@@ -123,6 +130,17 @@ class Analysis:
         same = (posterior.theta == cases.theta[index]).all(axis=1)
         own = np.flatnonzero(same & (posterior.distances == posterior.distances.min()))[:1]
         return posterior.subset(np.delete(np.arange(len(same)), own))
+
+
+def _data_set(description: Description, row: Array) -> Any:
+    """From a row of a raw table, which after loading has no example for `rebuild`."""
+    groups: dict[str, list[Array]] = {}
+    for part, own in zip(description.parts, description.split(row), strict=True):
+        values = np.array(part.categories)[own.astype(int)] if part.categories else own
+        names = (n for n in description.outputs.names if f"{part.name} ".startswith(f"{n} "))
+        groups.setdefault(max(names, key=len, default=""), []).append(values.reshape(part.shape))
+    found = {name: tuple(own) if len(own) > 1 else own[0] for name, own in groups.items()}
+    return found.get("", found)
 
 
 def _function(method: Any, arguments: Mapping[str, Any]) -> Callable[..., Any]:
