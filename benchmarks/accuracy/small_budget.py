@@ -6,10 +6,10 @@ The error is the Wasserstein distance between normal margins with a posterior's 
 exact ones, in exact sds, averaged over the parameters. BOLFI's results are kept under .peers.
 """
 
-import json
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -22,7 +22,7 @@ from benchmarks.suite.problem import Problem, normal_terms
 from benchmarks.suite.problems.summaries import octile_loglikelihood
 
 SIMULATIONS, REPEATS = 200, 10
-CACHE = peers.ROOT / ".peers" / "small_budget.json"
+cached = partial(peers.cached, "small_budget")
 
 
 def _line(s, theta):
@@ -48,15 +48,6 @@ def exact(task, prior, observed):
     distances = np.concatenate([((simulator(rng, t) - observed) ** 2).sum(axis=1) for t in theta])
     kept = theta.reshape(-1, 2)[np.argsort(distances)[:1000]]
     return kept.mean(axis=0), kept.std(axis=0)
-
-
-def cached(key, make):
-    known = json.loads(CACHE.read_text()) if CACHE.exists() else {}
-    if key not in known:
-        known[key] = [np.asarray(part).tolist() for part in make()]
-        CACHE.parent.mkdir(exist_ok=True)
-        CACHE.write_text(json.dumps(known))
-    return map(np.array, known[key])
 
 
 def compare(task, number, seed):

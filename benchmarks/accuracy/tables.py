@@ -3,7 +3,7 @@
     python -m benchmarks.accuracy.tables [choice] [parameters] [evidence] [--seed N] [--block N]
 
 `--block` says which thousand rows of the table are analysed with the other 9000; the first is 0.
-LIKEFREE_DATA must name the folder of reference data.
+LIKEFREE_DATA must name the folder of reference data. The forest's errors are kept under .peers.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestRegressor
 
 import likefree as lf
+from benchmarks import peers
 from tests.trust_cases import CASES
 
 HELD_OUT = 1000
@@ -59,11 +60,19 @@ def parameters(seed: int, block: int) -> None:
     held, rest = (part[part["modindex"] == 3] for part in parts)
     table, tests = (lf.Table(part[PARAMETERS], part[summaries]) for part in (rest, held))
     study = lf.calibrate(table, data=tests, method="infer", level=0.9, rng=seed)
-    print(f"On {study.replicates} rows: RMSE, a 500-tree forest's, their ratio, and 90% coverage")
-    for name in PARAMETERS:
-        forest = RandomForestRegressor(500, min_samples_leaf=5, max_features=1 / 3, random_state=0)
-        errors = forest.fit(rest[summaries], rest[name]).predict(held[summaries]) - held[name]
-        ours, theirs = study.rmse[name], np.sqrt(np.mean(errors**2))
+    forest = RandomForestRegressor(500, min_samples_leaf=5, max_features=1 / 3, random_state=0)
+
+    def forest_errors() -> list[float]:
+        means = [forest.fit(rest[summaries], rest[n]).predict(held[summaries]) for n in PARAMETERS]
+        return [*np.sqrt(np.mean((means - held[PARAMETERS].to_numpy().T) ** 2, axis=1))]
+
+    print(
+        f"On {study.replicates} rows: RMSE, a 500-tree forest's, their ratio, and 90% coverage "
+        f"± {np.sqrt(0.9 * 0.1 / study.replicates):.1%}"
+    )
+    errors = peers.cached("tables", f"forest {block}", forest_errors)
+    for name, theirs in zip(PARAMETERS, map(float, errors), strict=True):
+        ours = study.rmse[name]
         print(
             f"  {name:3} {ours:8.4g} {theirs:8.4g} {ours / theirs:5.2f} {study.coverage[name]:6.1%}"
         )

@@ -29,6 +29,19 @@ def python_of(peer):
     return python
 
 
+def cached(study, key, make):
+    """The arrays that `make` returns, kept under .peers."""
+    import numpy as np  # A peer's own environment may lack it.
+
+    path = ROOT / ".peers" / f"{study}.json"
+    known = json.loads(path.read_text()) if path.exists() else {}
+    if key not in known:
+        known[key] = [np.asarray(part).tolist() for part in make()]
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(known))
+    return map(np.array, known[key])
+
+
 def ask(peer, job, **arguments):
     """The result of `benchmarks.peers.with_<peer>.<job>(**arguments)`, which JSON carries."""
     with tempfile.TemporaryDirectory() as folder:
