@@ -18,7 +18,7 @@ from likefree.methods import METHODS
 from likefree.model import Model
 from likefree.results import Posterior, Table
 from likefree.running import DEFAULT_SIMULATIONS, Options, Record, Series
-from likefree.samplers import simulate
+from likefree.samplers import learns_likelihood, simulate
 
 _FOLDS = 10
 
@@ -96,20 +96,29 @@ class Analysis:
     def _held_out(
         self, table: Table, cases: Cases, index: int, arguments: Any, options: Options
     ) -> Posterior:
-        """Without the case's fold of the rows, so that what is learned serves the whole fold."""
-        observed, size = cases.observed[index], max(len(table) // _FOLDS, 1)
+        """Without the case's fold of the rows, so that what is learned serves the whole fold.
+
+        A likelihood is learned for each case, so its fold is its own row.
+        """
+        observed, rows = cases.observed[index], len(table)
+        raw = table.description if table.model and not table.model.summary else None
+        if cases.summarised and raw:
+            observed = _data_set(raw, observed)
+        learns = raw and learns_likelihood(table.given(observed), rows)
         if cases.rows is not None:
+            size = 1 if learns else max(rows // _FOLDS, 1)
             if index % size == 0:
-                self._rest = table.take(np.delete(np.arange(len(table)), cases.rows[index:][:size]))
+                self._rest = table.take(np.delete(np.arange(rows), cases.rows[index:][:size]))
             table = self._rest
-        arguments = arguments | {"rng": options["rng"], "progress": False}
-        if table.model is not None and table.model.summary is None and table.description:
-            arguments["timeout"] = options["timeout"]
-            if cases.summarised:
-                observed = _data_set(table.description, observed)
-        elif cases.summarised:
+        if cases.summarised and not raw:
             table = copy.copy(table)
             table.model = None
+        arguments = arguments | {"rng": options["rng"], "progress": False}
+        if learns:
+            arguments["timeout"] = options["timeout"]
+            if not learns_likelihood(table, len(table)):  # One row short: simulate it anew.
+                arguments["simulations"] = rows
+                self.simulations += rows - len(table)
         return self.function(table, observed, **arguments)
 
     def _on_table(self, table: Table, cases: Cases, index: int, arguments: Any) -> Posterior:

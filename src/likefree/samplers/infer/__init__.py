@@ -5,6 +5,6 @@ takes and the rows that `neighbours` picks, for the coordinates in `focus`. For 
 carries on with a learned likelihood, the `surrogate`. `drawing` turns the last fit into draws.
 """
 
-from likefree.samplers.infer.sampler import DEFAULT_SIMULATIONS, infer
+from likefree.samplers.infer.sampler import DEFAULT_SIMULATIONS, infer, learns_likelihood
 
-__all__ = ["DEFAULT_SIMULATIONS", "infer"]
+__all__ = ["DEFAULT_SIMULATIONS", "infer", "learns_likelihood"]

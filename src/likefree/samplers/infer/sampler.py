@@ -18,7 +18,6 @@ from likefree.running import (
     Record,
     Runner,
     announce,
-    check_options,
     limit_threads,
     seed_from,
 )
@@ -82,10 +81,9 @@ def infer(
     if isinstance(model, Table):
         table, simulations = _rows_to_use(model, observed, simulations)
         if simulations == table.simulations:
-            # Raw data take a while to learn from, so a timeout has a use.
-            check_table_options(options | {"timeout": None} if _is_raw(table) else options)
-            check_options(options)
-        if not _needs_model(table, simulations):
+            timed = learns_likelihood(table, simulations)
+            check_table_options(options | {"timeout": None} if timed else options)
+        if simulations <= table.simulations and not learns_likelihood(table, simulations):
             return announce(_from_table(table, observed, interest, robust, options))
         assert table.model is not None
         model = table.model
@@ -146,16 +144,10 @@ def _rows_to_use(table: Table, observed: Any, simulations: int | None) -> tuple[
     return table, max(budget, rows) if table.model else rows
 
 
-def _is_raw(table: Table) -> bool:
-    return table.model is not None and table.model.summary is None
-
-
-def _needs_model(table: Table, budget: int) -> bool:
-    """Whether there are simulations to add, or raw data to learn a likelihood from."""
-    learns = (
-        _is_raw(table) and not table.is_weighted and Guide.affords(budget, table.summaries.shape[1])
-    )
-    return budget > table.simulations or bool(learns)
+def learns_likelihood(table: Table, budget: int) -> bool:
+    """Whether its rows are raw data that get one. That takes a while, so a timeout has a use."""
+    is_raw = table.model is not None and table.model.summary is None and not table.is_weighted
+    return is_raw and bool(Guide.affords(budget, table.summaries.shape[1]))
 
 
 def _from_table(
