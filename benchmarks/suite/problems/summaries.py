@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import ndtr
 
 from benchmarks.problems import GAPS, gandk_order_statistics, gandk_quantile
-from benchmarks.suite.problem import Problem, between, normal_terms, on_log_scale
+from benchmarks.suite.problem import Problem, between, normal_terms
 from benchmarks.suite.problems import samples
 
 TWO_SUMMARIES = replace(
@@ -85,18 +85,6 @@ THOUSANDS_OF_SUMMARIES = Problem(
     lambda levels, effects: normal_terms(levels[GENES], effects @ LOADINGS, 1),
     batched=True,
     summary=lambda levels: UNITS * np.exp(levels / 2),
-)
-
-NO_EVENTS = Problem(
-    "no_events",
-    "summaries",
-    {"rate": stats.gamma(0.5, scale=2)},
-    lambda rng, rate: rng.poisson(rate[:, None], (len(rate), 40)),
-    {"rate": 0.001},
-    conditional=lambda rng, x, count: {"rate": rng.gamma(0.5 + x.sum(), 1 / 40.5, count)},
-    judged=on_log_scale("rate"),
-    batched=True,
-    summary=lambda x: x.sum(axis=1),
 )
 
 

@@ -19,7 +19,8 @@ from likefree.learning.edges import stretched
 
 Tree: TypeAlias = dict[str, Any]
 
-_HIDDEN = 32
+# Units in a layer. Noise in the weights limits a long likelihood, and capacity a short one.
+_NARROW, _WIDE, _FEW_POSITIONS = 32, 48, 20
 _PROJECTIONS = 4
 # expit(u + 0.0173 u³) is a normal distribution function to within 0.0002.
 _CUBICS = np.array([0.0173] * 5 + [0], np.float32)[:, None, None]
@@ -35,8 +36,10 @@ _compiled = partial(jax.jit, compiler_options=_OPTIONS)
 def initial_weights(
     inputs: int, context: int, positions: tuple[int, int], rng: np.random.Generator
 ) -> Tree:
+    hidden = _WIDE if positions[0] <= _FEW_POSITIONS else _NARROW
+
     def layer(rows: int, fan_in: float) -> Array:
-        return rng.normal(0, fan_in**-0.5, (rows, _HIDDEN))
+        return rng.normal(0, fan_in**-0.5, (rows, hidden))
 
     normal = len(_CUBICS) - 1
     mixture = [0] * normal + [-2], [*np.linspace(-0.7, 0.7, normal), 0], [-0.7] * normal + [-0.3]
@@ -46,9 +49,9 @@ def initial_weights(
         "position": layer(positions[1], 8),
         "projected": layer(_PROJECTIONS, 8),
         "gains": np.array([layer(inputs, 10 * inputs) for _ in range(2)]),
-        "hidden": layer(_HIDDEN + 1, _HIDDEN),
-        "gate": layer(_HIDDEN + 1, 4 * _HIDDEN),
-        "output": np.zeros((3 * len(_CUBICS), _HIDDEN)),
+        "hidden": layer(hidden + 1, hidden),
+        "gate": layer(hidden + 1, 4 * hidden),
+        "output": np.zeros((3 * len(_CUBICS), hidden)),
         "bias": np.concatenate(mixture),
         "projections": np.zeros((positions[0], _PROJECTIONS, inputs)),
     }
@@ -73,10 +76,10 @@ def _log_terms(weights: Tree, fixed: Tree, inputs: Any, encoded: Any, positions:
         + fixed["positions"][positions] @ weights["position"]
         + projected @ weights["projected"]
     )
-    hidden = _squareplus(first.reshape(-1, _HIDDEN))
+    hidden = _squareplus(first.reshape(-1, first.shape[-1]))
     gate, second = (hidden @ weights[name][:-1] + weights[name][-1] for name in ("gate", "hidden"))
     hidden = (hidden + gate * _squareplus(second)).reshape(first.shape) * after
-    output = 0.5 * weights["output"] @ hidden.reshape(-1, _HIDDEN).T + weights["bias"][:, None]
+    output = 0.5 * weights["output"] @ hidden.reshape(gate.shape).T + weights["bias"][:, None]
     logits, means, log_scales = output.reshape(3, len(_CUBICS), *regression.shape)
 
     precision, spread = jnp.exp(-jnp.clip(log_scales, -7, 4)), fixed["spreads"][positions]
