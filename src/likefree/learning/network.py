@@ -23,7 +23,8 @@ Tree: TypeAlias = dict[str, Any]
 _NARROW, _WIDE, _FEW_POSITIONS = 32, 48, 20
 _PROJECTIONS = 4
 # expit(u + 0.0173 u³) is a normal distribution function to within 0.0002.
-_CUBICS = np.array([0.0173] * 5 + [0], np.float32)[:, None, None]
+CUBIC = 0.0173
+_CUBICS = np.array([CUBIC] * 5 + [0], np.float32)[:, None, None]
 _LEAST_WIDTH = 1e-4
 _ADAM = optax.flatten(optax.chain(optax.clip_by_global_norm(2.0), optax.scale_by_adam(b2=0.99)))
 # These programs run for about as long as they would take to compile with full optimisation.
@@ -91,9 +92,7 @@ def _log_terms(weights: Tree, fixed: Tree, inputs: Any, encoded: Any, positions:
         # A density that is level at its edge has a standard logistic tail on this scale.
         precision = jnp.where(edged & (_CUBICS == 0), spread, precision)
     low, width = ((low - regression) / spread - means) * precision, width / spread * precision
-    high = low + width
-    gap = width * (1 + _CUBICS * (low * low + low * high + high * high))
-    low, high = (u * (1 + _CUBICS * u * u) for u in (low, high))
+    low, high, gap = log_odds(low, low + width, width, _CUBICS)
     # expit(high) − expit(low) is factor × exp(exponent), which is exact in both tails.
     factor = jnp.tanh(gap / 2) * (1 + jnp.exp(-gap))
     factor /= (1 + jnp.exp(-jnp.abs(low))) * (1 + jnp.exp(-jnp.abs(high)))
@@ -104,6 +103,12 @@ def _log_terms(weights: Tree, fixed: Tree, inputs: Any, encoded: Any, positions:
         reduce(jnp.maximum, jax.lax.stop_gradient(exponent)),
     )
     return top + jnp.log(sum(shares * factor * jnp.exp(exponent - top)) / sum(shares))
+
+
+def log_odds(low: Any, high: Any, width: Any, cubic: Any = CUBIC) -> tuple[Any, Any, Any]:
+    """Those of a component's distribution function at an interval's ends, and their difference."""
+    gap = width * (1 + cubic * (low * low + low * high + high * high))
+    return low * (1 + cubic * low * low), high * (1 + cubic * high * high), gap
 
 
 def _from_edges(fixed: Tree, inputs: Any, encoded: Any, positions: Any) -> tuple[Any, Any]:

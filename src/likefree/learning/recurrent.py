@@ -21,7 +21,7 @@ from scipy.spatial import KDTree
 from scipy.special import ndtr, ndtri
 
 from likefree.arrays import Array
-from likefree.learning.network import Tree, on_device
+from likefree.learning.network import CUBIC, Tree, log_odds, on_device
 from likefree.learning.scaling import median_and_mad, squash
 from likefree.weighted import normalised
 
@@ -32,7 +32,6 @@ _RATE, _DECAY = 0.025, 0.01
 _DRAWS_AT_ONCE = 256
 _STRETCH = 16
 _LEVELS = ndtr(np.linspace(-4.5, 4.5, 4096))
-_CUBIC = 0.0173  # expit(u + 0.0173 u³) is nearly a normal distribution function.
 _ADAM = optax.flatten(optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99)))
 
 
@@ -256,8 +255,7 @@ def _loss(weights: Tree, fixed: Tree, codes: Any, constants: Any, steps: Any) ->
         weight = jax.lax.stop_gradient(jnp.minimum(jnp.exp(logs + scales).sum(axis=0).mean(), 0.3))
         low, high = (fixed["edges"][k, codes[k].ravel() + side] for side in (0, 1))
         low, high, gap = (x * jnp.exp(-scales) for x in (low - centres, high - centres, high - low))
-        gap *= 1 + _CUBIC * (low * low + low * high + high * high)
-        low, high = (u * (1 + _CUBIC * u * u) for u in (low, high))
+        low, high, gap = log_odds(low, high, gap)
         logs += jax.nn.log_sigmoid(high) + jax.nn.log_sigmoid(-low)
         logs += jnp.log(1e-9 - jnp.expm1(-gap))
         total -= 3 * weight * jnp.mean(jax.nn.logsumexp(logs, axis=0) * wanted[k].ravel())
@@ -288,7 +286,7 @@ def _draw(weights: Tree, fixed: Tree, codes: Any, constants: Any, noise: Any) ->
             known = _only(_so_far(given, wanted, k), _inputs(fixed, row))
             logs, centres, scales = _mixture(head, before, after, last, setting, known)
             chosen = (jnp.cumsum(jnp.exp(logs), axis=0)[:-1] < choice).sum(axis=0)
-            root, odds = (3 * _CUBIC) ** 0.5, jax.scipy.special.logit(level)
+            root, odds = (3 * CUBIC) ** 0.5, jax.scipy.special.logit(level)
             unit = 2 / root * jnp.sinh(jnp.arcsinh(1.5 * root * odds) / 3)  # Solves the cubic.
             scores = centres + jnp.exp(scales) * unit
             score = scores[chosen, np.arange(len(chosen))].clip(-49, 49)
