@@ -5,6 +5,7 @@ import pytest
 from harness import normal_mean
 from hypothesis import given, strategies as st
 from scipy import stats
+from scipy.signal import lfilter
 
 import likefree as lf
 from likefree.learning import Ranks
@@ -72,3 +73,13 @@ def test_covariates_that_the_features_cannot_see_are_reported(spread):
             lf.infer(model, y, simulations=1000, rng=1)
     else:
         assert "from independent values" in str(lf.infer(model, y, simulations=1000, rng=1))
+
+
+def test_series_end_to_end_are_not_called_independent_rows():
+    def simulator(rng, coupling):
+        first, second = lfilter([1], [1, -0.6], rng.normal(size=(2, 50)))
+        return np.concatenate([first, second + coupling * first])
+
+    model = lf.Model(simulator, {"coupling": stats.uniform(0.5, 1)})
+    posterior = lf.infer(model, simulator(np.random.default_rng(0), 1), simulations=450, rng=1)
+    assert "independent" not in posterior.diagnostics["structure"]

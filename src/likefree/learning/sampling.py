@@ -165,7 +165,8 @@ def hamiltonian_mc(
             there = np.clip(there + steps * (momenta @ root.T), -30, 30)
             theirs, slopes = target(there)
             momenta = momenta + steps / 2 * (slopes @ root)
-        change = theirs - np.vecdot(momenta, momenta) / 2 - before
+        with np.errstate(invalid="ignore"):  # From one impossible point to another, it stays.
+            change = theirs - np.vecdot(momenta, momenta) / 2 - before
         accepted = change > -rng.standard_exponential(chains)
         z, gradients = (
             np.where(accepted[:, None], *pair) for pair in ((there, z), (slopes, gradients))

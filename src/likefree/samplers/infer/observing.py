@@ -86,10 +86,9 @@ class Observer:
         stated, found, values = self.description.structure, [], stage.values[:_ROWS_TO_TEST]
         for table, given in zip(self.found_tables(values), self.tables, strict=True):
             whole = table[(table >= 0).all(axis=1)]
-            # A table was reshaped only if it was found to be a sample.
-            kind: str | None = stated if table.shape == given.shape else "sample"
-            kind = kind or (structure_of(values[:, whole.T]) if whole.size else None)
-            found.append((kind, table.shape[1]))
+            kind = stated or (structure_of(values[:, whole.T]) if whole.size else None)
+            # A layout whose positions still differ was only an aid to learning.
+            found.append((kind, (table if kind else given).shape[1]))
         return found
 
     def record(self, stage: Stage, rng: np.random.Generator) -> Stage:
