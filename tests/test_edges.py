@@ -67,6 +67,12 @@ def test_tails_and_fixed_bounds_are_no_edges(rng, simulate, apart):
     assert Edges.fit(a, simulate(rng, a), [COLUMN], apart) is None
 
 
+def test_small_sites_that_often_count_zero_lend_no_edge_to_the_others(rng):
+    effects = rng.normal(size=(4000, 15))
+    counts = rng.binomial(np.geomspace(5, 300, 15).astype(int), stats.norm.cdf(effects / 3 - 0.6))
+    assert Edges.fit(effects, 1.0 * counts, [np.arange(15)], apart=True) is None
+
+
 @given(st.floats(-3, 3), st.floats(1e-3, 1), st.sampled_from([np.inf, 0.01]))
 def test_the_stretch_has_the_slope_that_it_states(x, lower, upper):
     values, slopes = stretched(np, x + np.array([-1e-7, 0, 1e-7]), [-1, 1], [lower, upper])

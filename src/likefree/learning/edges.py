@@ -74,11 +74,13 @@ class Edges:
             spreads[column] = np.where(scale > 0, scale, 1)
             steps[column] = whole / spreads[column]
             own = _standardised(own, centres[column], spreads[column])
-            probes = slice(None, None, 1 + len(column) // _PROBES if apart else 1)
-            zero = (-centres / spreads)[column][probes]
+            some = range(0, len(column), 1 + len(column) // _PROBES)
+            probes = [slice(k, k + 1) for k in some] if apart else [slice(None)]
+            zero, step = (-centres / spreads)[column], steps[column]
             for side, sign in enumerate((1, -1)):
-                tried = sign * own[:, probes], known[:, probes], sign * zero, steps[column][probes]
-                if _has_lower_edge(design, *tried, len(column), apart):
+                tried = [(sign * own[:, k], known[:, k], sign * zero[k], step[k]) for k in probes]
+                # A false edge does far more harm than a missed one.
+                if all(_has_lower_edge(design, *one, len(column)) for one in tried):
                     outer = sign * own - steps[column] / 2
                     edge, softness[side, column] = _lower_edge(design, outer, apart)
                     slopes[side, column] = sign * edge
@@ -144,16 +146,16 @@ def _lower_edge(design: Array, values: Array, apart: bool) -> tuple[Array, Array
 
 
 def _has_lower_edge(
-    design: Array, values: Array, known: Array, zero: Array, steps: Array, size: int, apart: bool
+    design: Array, values: Array, known: Array, zero: Array, steps: Array, size: int
 ) -> bool:
     """Whether the lower tail is short or cut off, at a place that moves by as much as `size` values
-    could show. Plain logarithms serve an edge at `zero`."""
-    slopes, _ = _lower_edge(design, values, apart)
-    some = slice(max(2**16 // values.shape[1], 300))
-    values, known, edges = values[some], known[some], design[some] @ slopes.T
+    could show. Rows that the edge was not fitted to decide. Plain logarithms serve one at `zero`."""
+    held = np.arange(len(values)) < min(len(values) // 2, max(2**16 // values.shape[1], 300))
+    slopes, _ = _lower_edge(design[~held], values[~held], apart=False)
+    values, known, edges = values[held], known[held], design[held] @ slopes.T
     gaps = values - edges
-    nearest = gaps if apart else gaps.min(axis=1)
-    marks = np.quantile(nearest, [_BEYOND_PER_SLOPE * design.shape[1] / len(design) + 0.02, 0.9])
+    nearest = gaps.min(axis=1)
+    marks = np.quantile(nearest, [min(np.mean(nearest < 0), _MOST_BEYOND) + 0.03, 0.9])
     hard = marks[0] < _HARD * min(marks[1], 3)  # A wild edge is no yardstick; 3 is in MADs.
     levels = np.clip(np.mean(gaps[known] < 0), 0.005, _MOST_BEYOND) + np.array([0, 0.1, 0.6])
     (tail, bulk), (_, own) = (

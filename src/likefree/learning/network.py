@@ -19,8 +19,9 @@ from likefree.learning.edges import stretched
 
 Tree: TypeAlias = dict[str, Any]
 
-# Units in a layer. Noise in the weights limits a long likelihood, and capacity a short one.
-_NARROW, _WIDE, _FEW_POSITIONS = 32, 48, 20
+# Units in a layer. Noise in the weights limits a long likelihood of few parameters, and capacity
+# limits the others.
+_NARROW, _WIDE, _FEW = 32, 48, 21
 _PROJECTIONS = 4
 # expit(u + 0.0173 u³) is a normal distribution function to within 0.0002.
 CUBIC = 0.0173
@@ -37,7 +38,7 @@ _compiled = partial(jax.jit, compiler_options=_OPTIONS)
 def initial_weights(
     inputs: int, context: int, positions: tuple[int, int], rng: np.random.Generator
 ) -> Tree:
-    hidden = _WIDE if positions[0] <= _FEW_POSITIONS else _NARROW
+    hidden = _NARROW if inputs <= _FEW <= positions[0] else _WIDE
 
     def layer(rows: int, fan_in: float) -> Array:
         return rng.normal(0, fan_in**-0.5, (rows, hidden))

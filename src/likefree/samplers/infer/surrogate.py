@@ -87,7 +87,7 @@ class Surrogate:
 
         def with_gradient(z: Array) -> tuple[Array, Array]:
             found = evaluate(z)
-            return found[:, 0], np.nan_to_num(inputs.pull_back(z, found[:, 1:]))
+            return found[:, 0], np.nan_to_num(inputs.pull_back(z, found[:, 1:])).clip(-1e12, 1e12)
 
         length = int(np.clip(evaluations / (10 * _CHAINS), 60, 150)) if many else 4 + d // 8
         chains = rng.choice(start, _CHAINS)
@@ -140,6 +140,8 @@ def training_proposal(
 def relevance(pool: Pool, proposal: Proposal) -> Array:
     """How much each simulation counts in training: fully if `proposal` might have drawn it."""
     logs = pool.log_weights + proposal.log_ratio(pool.z)
-    # Most of the proposal's mass counts fully, unless too few simulations lie there.
-    usual = Weighted(logs[:, None], normalised(logs)).quantile(0.25)
-    return np.exp(np.clip(logs - min(usual.item(), np.quantile(logs, 0.9)), -4, 0))
+    # Most of the proposal's mass counts fully, unless too few simulations lie there. Many
+    # parameters need more, and spread the ratios even when the proposals are alike.
+    usual = Weighted(logs[:, None], normalised(logs)).quantile(0.25).item()
+    enough = np.quantile(logs, np.clip(1 - len(proposal.fitted) / 100, 0.6, 0.9))
+    return np.exp(np.clip(logs - min(usual, enough), -4, 0))
