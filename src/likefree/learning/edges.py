@@ -149,7 +149,7 @@ def _has_lower_edge(
     design: Array, values: Array, known: Array, zero: Array, steps: Array, size: int
 ) -> bool:
     """Whether the lower tail is short or cut off, at a place that moves by as much as `size` values
-    could show. Rows that the edge was not fitted to decide. Plain logarithms serve one at `zero`."""
+    could show. Held-out rows decide. Plain logarithms serve an edge at `zero`."""
     held = np.arange(len(values)) < min(len(values) // 2, max(2**16 // values.shape[1], 300))
     slopes, _ = _lower_edge(design[~held], values[~held], apart=False)
     values, known, edges = values[held], known[held], design[held] @ slopes.T
